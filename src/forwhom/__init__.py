@@ -1,0 +1,36 @@
+"""What works, for whom, and when."""
+
+from importlib import import_module
+
+# Names resolve on first use, so that the command starts without numpy or numba.
+_HOMES = {
+    "CausalForest": "effects.causal_forest",
+    "DMLLearner": "effects.learners",
+    "DRLearner": "effects.learners",
+    "EffectStack": "effects.stack",
+    "Estimate": "core.estimate",
+    "ForestDML": "effects.learners",
+    "ForwhomError": "core.errors",
+    "HazardBooster": "hazard.booster",
+    "InputError": "core.errors",
+    "PolicyTree": "policy.tree",
+    "RegressionForest": "forest.regression",
+    "analyze": "study.analyze",
+    "load": "core.model_file",
+    "save": "core.model_file",
+    "scan_subsets": "subgroups.scan",
+}
+
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str):  # type: ignore[no-untyped-def]
+    if name == "__version__":
+        return import_module("importlib.metadata").version("forwhom")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'forwhom' has no attribute {name!r}")
+    return getattr(import_module(f"forwhom.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

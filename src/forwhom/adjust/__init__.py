@@ -1,0 +1,1 @@
+"""Confounding: nuisance models, balance, overlap and doubly robust scores."""

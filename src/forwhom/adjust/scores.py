@@ -1,0 +1,146 @@
+"""Doubly robust scores: the currency of every average, subgroup effect, policy value and curve."""
+
+from dataclasses import dataclass, replace
+from typing import Literal, Self
+
+import numpy as np
+
+from forwhom.core.design import Design
+from forwhom.core.errors import InputError
+from forwhom.core.estimate import Estimate
+
+Target = Literal["all", "treated", "untreated", "overlap"]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Scores:
+    """One score for each person and arm, whose mean is the outcome if everyone had that arm.
+
+    Arrays are people by arms, the reference arm first. `expected` and `propensity` are the
+    cross-fitted models behind the scores, and `folds` their folds. `outcome` has no gaps: where
+    censoring or missingness hid some, it is the doubly robust stand-in, which may leave `bounds`,
+    the range of a possible mean. `received` is the arm's position, or NaN in a `contrast` for
+    people of another arm.
+
+    A dose is two notional arms, a dose of 0 and of 1, so that `effect` is the effect per unit.
+    `received` is then the dose, and `propensity[:, 1]` the expected dose.
+    """
+
+    values: np.ndarray
+    expected: np.ndarray
+    propensity: np.ndarray
+    received: np.ndarray
+    outcome: np.ndarray
+    folds: np.ndarray
+    design: Design
+    bounds: tuple[float, float] = (-np.inf, np.inf)
+    is_dose: bool = False
+
+    @classmethod
+    def of(
+        cls,
+        outcome: np.ndarray,
+        received: np.ndarray,
+        expected: np.ndarray,
+        propensity: np.ndarray,
+        design: Design,
+        folds: np.ndarray | None = None,
+        bounds: tuple[float, float] = (-np.inf, np.inf),
+    ) -> Self:
+        """Augmented inverse probability weighting."""
+        own = received[:, None] == np.arange(expected.shape[1])
+        values = expected + own * (outcome[:, None] - expected) / propensity
+        folds = design.folds(5, seed=0) if folds is None else folds
+        return cls(values, expected, propensity, received, outcome, folds, design, bounds)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __repr__(self) -> str:
+        return f"Scores of {len(self):,} people in {self.n_arms} arms"
+
+    @property
+    def n_arms(self) -> int:
+        return self.values.shape[1]
+
+    @property
+    def effect(self) -> np.ndarray:
+        """Each person's score for the second arm minus the first."""
+        return self.values[:, 1] - self.values[:, 0]
+
+    @property
+    def effect_bounds(self) -> tuple[float, float]:
+        width = np.inf if self.is_dose else self.bounds[1] - self.bounds[0]
+        return -width, width
+
+    @property
+    def treated_chance(self) -> np.ndarray:
+        """The chance of the second arm, given one of the first two."""
+        return self.propensity[:, 1] / self.propensity[:, :2].sum(axis=1)
+
+    def residuals(self) -> tuple[np.ndarray, np.ndarray]:
+        """Outcome and treatment less their expectations: y and w of the R-loss (y - effect w)^2.
+
+        Both are 0 for people of other arms, who then count for nothing.
+        """
+        chance = self.treated_chance
+        mean = self.expected[:, 0] + chance * (self.expected[:, 1] - self.expected[:, 0])
+        inside = self.is_dose | (self.received <= 1)
+        y, w = self.outcome - mean, self.received - chance
+        return np.where(inside, y, 0.0), np.where(inside, w, 0.0)
+
+    def contrast(self, arm: int, reference: int = 0) -> "Scores":
+        """Two of several arms, still for everyone."""
+        if self.n_arms == 2 and (arm, reference) == (1, 0):
+            return self
+        pair = [reference, arm]
+        return replace(
+            self,
+            values=self.values[:, pair],
+            expected=self.expected[:, pair],
+            propensity=self.propensity[:, pair],
+            received=np.select([self.received == k for k in pair], [0.0, 1.0], np.nan),
+        )
+
+    def take(self, rows: np.ndarray) -> "Scores":
+        names = ("values", "expected", "propensity", "received", "outcome", "folds")
+        arrays = {name: getattr(self, name)[rows] for name in names}
+        return replace(self, design=self.design.take(rows), **arrays)
+
+    def arm_mean(
+        self, arm: int, target: Target = "all", where: np.ndarray | None = None
+    ) -> tuple[float, np.ndarray]:
+        """The mean outcome under one arm in the target population, and its influence.
+
+        A target weighs people by a function of the propensity (`tilt`). `members` is its doubly
+        robust counterpart, which allows for the propensity being estimated.
+        """
+        tilt, members = self._target_weights(target)
+        if where is not None:
+            tilt, members = tilt * where, members * where
+        correction = self.values[:, arm] - self.expected[:, arm]
+        terms = members * self.expected[:, arm] + tilt * correction
+        size = np.mean(self.design.weights * members)
+        mean = float(np.mean(self.design.weights * terms) / size)
+        return mean, (terms - mean * members) / size
+
+    def average(self, target: Target = "all", where: np.ndarray | None = None) -> Estimate:
+        """The average effect in the target population, or in its part marked by `where`."""
+        (base, base_error), (mean, error) = (self.arm_mean(arm, target, where) for arm in (0, 1))
+        estimate = self.design.estimate(mean - base, error - base_error, where)
+        return estimate.within(*self.effect_bounds)
+
+    def _target_weights(self, target: Target) -> tuple[np.ndarray, np.ndarray]:
+        if target == "all":
+            return np.ones(len(self)), np.ones(len(self))
+        if target not in ("treated", "untreated", "overlap") or self.is_dose:
+            choices = "'all'" if self.is_dose else "'all', 'treated', 'untreated' or 'overlap'"
+            raise InputError(f"The target {target!r} does not apply here. Use {choices}.")
+        untreated, treated = (self.received == 0) * 1.0, (self.received == 1) * 1.0
+        if target == "treated":
+            return self.propensity[:, 1], treated
+        if target == "untreated":
+            return self.propensity[:, 0], untreated
+        chance = self.treated_chance
+        members = treated * (1 - chance) ** 2 + untreated * chance**2
+        return self.propensity[:, 0] * chance, members

@@ -1,0 +1,1 @@
+"""Errors, estimates, the sampling design, the parallel map and model files."""

@@ -1,0 +1,68 @@
+"""A number with its uncertainty."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+LEVEL = 0.95
+
+
+def critical_value(df: float = np.inf) -> float:
+    """Standard errors on either side of a 95% interval."""
+    return float(special.stdtrit(df, (1 + LEVEL) / 2))
+
+
+@dataclass(frozen=True, repr=False)
+class Estimate:
+    """An estimate, its standard error, its 95% interval and the two-sided p-value of no effect."""
+
+    estimate: float
+    se: float
+    lower: float
+    upper: float
+    p_value: float
+
+    @classmethod
+    def from_se(cls, estimate: float, se: float, df: float = np.inf) -> Self:
+        estimate, se = float(estimate), float(se)
+        margin = critical_value(df) * se
+        p_value = 2 * special.stdtr(df, -abs(estimate) / se) if se > 0 else estimate == 0
+        return cls(estimate, se, estimate - margin, estimate + margin, float(p_value))
+
+    def p_above_zero(self) -> float:
+        """The one-sided p-value against a true value of zero or less."""
+        return self.p_value / 2 if self.estimate > 0 else 1 - self.p_value / 2
+
+    def scaled(self, factor: float) -> "Estimate":
+        lower, upper = sorted((self.lower * factor, self.upper * factor))
+        return Estimate(self.estimate * factor, self.se * abs(factor), lower, upper, self.p_value)
+
+    def exp(self) -> "Estimate":
+        """A ratio from its logarithm. The p-value then tests a ratio of one."""
+        ratio, lower, upper = np.exp(np.clip([self.estimate, self.lower, self.upper], -700, 700))
+        se = float(ratio * self.se)
+        return Estimate(float(ratio), se, float(lower), float(upper), self.p_value)
+
+    def within(self, low: float, high: float) -> "Estimate":
+        """The estimate and its interval, held to the values that are possible."""
+        estimate, lower, upper = np.clip([self.estimate, self.lower, self.upper], low, high)
+        return Estimate(float(estimate), self.se, float(lower), float(upper), self.p_value)
+
+    def to_dict(self) -> dict[str, float]:
+        return asdict(self)
+
+    def to_frame(self) -> pd.DataFrame:
+        return pd.DataFrame([self.to_dict()])
+
+    def __repr__(self) -> str:
+        interval = f"95% CI {self.lower:.4g} to {self.upper:.4g}"
+        return f"{self.estimate:.4g} ({interval}, p = {self.p_value:.2g})"
+
+
+def estimates_frame(estimates: Mapping[Any, Estimate]) -> pd.DataFrame:
+    """One row for each named estimate."""
+    return pd.DataFrame([each.to_dict() for each in estimates.values()], index=list(estimates))

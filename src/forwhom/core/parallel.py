@@ -1,0 +1,74 @@
+"""The one parallel map.
+
+Results come back in task order, and libraries run on one thread inside a task, so the numbers do
+not depend on `n_jobs`. Keep tasks short: compiled code does not see Ctrl-C.
+"""
+
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
+from typing import Any, TypeVar
+
+import joblib
+import sklearn  # noqa: F401  (loads the OpenMP and BLAS libraries that the controller must see)
+from threadpoolctl import ThreadpoolController
+
+from forwhom.core.errors import InputError
+from forwhom.core.progress import announce
+
+Task = TypeVar("Task")
+Outcome = TypeVar("Outcome")
+
+_thread = threading.local()
+
+
+@cache
+def _libraries(api: str) -> ThreadpoolController:
+    return ThreadpoolController().select(user_api=api)
+
+
+def serial_blas() -> Any:
+    """A block in which linear algebra sums in one fixed order."""
+    return _libraries("blas").limit(limits=1)
+
+
+def _run(function: Callable[[Task], Outcome], task: Task) -> Outcome:
+    _thread.busy = True
+    try:
+        # OpenMP's limit belongs to the thread, unlike that of BLAS.
+        with _libraries("openmp").limit(limits=1):
+            return function(task)
+    finally:
+        _thread.busy = False
+
+
+def parallel_stream(
+    function: Callable[[Task], Outcome],
+    tasks: Iterable[Task],
+    n_jobs: int | None,
+    label: str | None = None,
+) -> Iterator[Outcome]:
+    """Yield `function(task)` in order. A map inside a task runs serially."""
+    if n_jobs == 0:
+        raise InputError("The number of jobs is 0. Give 1 or more, or -1 for every core.")
+    tasks = list(tasks)
+    if getattr(_thread, "busy", False):
+        yield from map(function, tasks)
+        return
+    n_jobs = n_jobs if len(tasks) > 1 else 1
+    pool = joblib.Parallel(n_jobs, prefer="threads", return_as="generator", batch_size=1)
+    with serial_blas():
+        calls = (joblib.delayed(_run)(function, task) for task in tasks)
+        for done, outcome in enumerate(pool(calls), start=1):
+            if label:
+                announce(label, done, len(tasks))
+            yield outcome
+
+
+def parallel_map(
+    function: Callable[[Task], Outcome],
+    tasks: Iterable[Task],
+    n_jobs: int | None,
+    label: str | None = None,
+) -> list[Outcome]:
+    return list(parallel_stream(function, tasks, n_jobs, label))

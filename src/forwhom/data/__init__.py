@@ -1,0 +1,1 @@
+"""Files and tables to encoded cohorts; bins; readable rules; example data."""

@@ -1,0 +1,91 @@
+"""The people of one study: covariates, treatment, outcome and sampling design."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from forwhom.core.design import Design
+from forwhom.data.features import Features
+
+
+@dataclass(frozen=True, eq=False)
+class Treatment:
+    """`values` are positions among `arms`, the reference arm first. A dose has no arms."""
+
+    name: str
+    label: str
+    arms: tuple[str, ...]
+    values: np.ndarray
+
+    @property
+    def is_dose(self) -> bool:
+        return not self.arms
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """`values` are numbers, or 0 and 1 for an `event`, with NaN where the outcome is missing.
+
+    A time to event also has the follow-up `time`, and is analysed as event-free time up to
+    `horizon`.
+    """
+
+    name: str
+    label: str
+    kind: Literal["continuous", "binary", "time"]
+    better: Literal["lower", "higher"]
+    values: np.ndarray
+    event: str | None = None
+    time: np.ndarray | None = None
+    time_label: str | None = None
+    horizon: float | None = None
+
+    @property
+    def benefit_sign(self) -> int:
+        """Multiply an effect by this, and positive means benefit.
+
+        Where fewer events are better, more event-free time is.
+        """
+        return 1 if (self.better == "higher") != (self.kind == "time") else -1
+
+    @property
+    def observed(self) -> np.ndarray:
+        return ~np.isnan(self.values)
+
+    def take(self, rows: np.ndarray) -> "Outcome":
+        time = None if self.time is None else self.time[rows]
+        return replace(self, values=self.values[rows], time=time)
+
+
+@dataclass(frozen=True, eq=False)
+class Cohort:
+    """`rows` are the people's positions in the table read; `left_out` counts the others by reason.
+
+    `groups` holds the columns that name subgroups, which need not be covariates.
+    """
+
+    features: Features
+    treatment: Treatment
+    outcome: Outcome
+    design: Design
+    groups: Features
+    rows: np.ndarray
+    left_out: tuple[tuple[str, int], ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def take(self, rows: np.ndarray, reason: str | None = None) -> "Cohort":
+        """Some of the people. With a `reason`, the others are counted as left out."""
+        kept = self.rows[rows]
+        lost = ((reason, len(self) - len(kept)),) if reason and len(kept) < len(self) else ()
+        return Cohort(
+            self.features.take(rows),
+            replace(self.treatment, values=self.treatment.values[rows]),
+            self.outcome.take(rows),
+            self.design.take(rows),
+            self.groups.take(rows),
+            kept,
+            self.left_out + lost,
+        )

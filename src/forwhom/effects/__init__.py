@@ -1,0 +1,1 @@
+"""How large the effect is, and whether it varies."""

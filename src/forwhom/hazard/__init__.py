@@ -1,0 +1,1 @@
+"""Boosted hazards with covariates that change over time."""

@@ -1,0 +1,1 @@
+"""Whom to treat: policy trees, budgets and policy value."""

@@ -1,0 +1,1 @@
+"""The study file, the end-to-end runs and the output folder."""

@@ -1,0 +1,57 @@
+"""What every part of an analysis starts from: the people, their scores, and the one split."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from forwhom.adjust.scores import Scores
+from forwhom.core.seeds import derive
+from forwhom.data.cohort import Cohort
+from forwhom.data.features import Features
+from forwhom.study.options import AnalyzeOptions
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Some people, their scores, and the covariates along which the effect may vary."""
+
+    cohort: Cohort
+    scores: Scores
+    modifiers: Features
+
+    def take(self, rows: np.ndarray) -> "Sample":
+        return Sample(self.cohort.take(rows), self.scores.take(rows), self.modifiers.take(rows))
+
+    def contrast(self, arm: int) -> "Sample":
+        return replace(self, scores=self.scores.contrast(arm))
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """Search on `discovery`, judge on `confirmation`; `whole` is for what was fixed in advance.
+
+    The discovery scores come from models that saw no confirmation outcome. `effect_models` were
+    fitted on the discovery people, one for each arm after the reference. A finding is confirmed
+    at the level `alpha`, which allows for the number of arms.
+    """
+
+    options: AnalyzeOptions
+    whole: Sample
+    discovery: Sample
+    confirmation: Sample
+    effect_models: tuple[Any, ...]
+    alpha: float = 0.05
+
+    @property
+    def benefit_sign(self) -> int:
+        return self.whole.cohort.outcome.benefit_sign
+
+    def seed(self, *path: str | int) -> int:
+        return derive(self.options.seed, *path)
+
+    def contrast(self, arm: int) -> "Stage":
+        """One arm against the reference. Everything but the choice among arms works on these."""
+        samples = (s.contrast(arm) for s in (self.whole, self.discovery, self.confirmation))
+        models, alpha = self.effect_models[arm - 1 : arm], self.alpha / len(self.effect_models)
+        return Stage(self.options, *samples, effect_models=models, alpha=alpha)  # type: ignore[misc]

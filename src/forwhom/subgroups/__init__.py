@@ -1,0 +1,1 @@
+"""For whom: named groups, the honest tree and the subset scan."""
