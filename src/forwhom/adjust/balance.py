@@ -1,0 +1,205 @@
+"""Propensity weights, and how alike they make the arms."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from forwhom.adjust.scores import Scores, Target
+from forwhom.core.design import Design
+from forwhom.core.errors import InputError
+from forwhom.core.result import Result
+from forwhom.data.features import Features
+from forwhom.data.indicators import Indicators
+
+BALANCED = 0.1
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Balance(Result):
+    """Standardised differences from the reference arm, as terms by the other arms.
+
+    Both columns are divided by the spread before weighting, so weights cannot look good by
+    inflating it. For a dose (no `arms`) they are correlations: with the dose, and with the part
+    of it that the covariates do not predict. `sizes` and `effective_sizes` go by arm. `rarest` is
+    the smallest count, other than 0, behind each term.
+    """
+
+    terms: tuple[str, ...]
+    arms: tuple[str, ...]
+    before: np.ndarray
+    after: np.ndarray
+    sizes: np.ndarray
+    effective_sizes: np.ndarray
+    rarest: np.ndarray
+
+    @property
+    def measure(self) -> str:
+        return "standardised difference" if self.arms else "correlation with the dose"
+
+    @property
+    def worst(self) -> float:
+        return float(abs(self.after).max(initial=0))
+
+    @property
+    def mean(self) -> float:
+        return float(abs(self.after).mean()) if self.terms else 0.0
+
+    @property
+    def unbalanced(self) -> list[str]:
+        """The terms that are still 0.1 or more apart, the worst first."""
+        gaps = abs(self.after).max(axis=1)
+        return [self.terms[k] for k in np.argsort(-gaps, kind="stable") if gaps[k] >= BALANCED]
+
+    def without_rare(self, min_cell: int) -> "Balance":
+        """Leave out the terms from which a count under `min_cell` could be worked out."""
+        kept = self.rarest >= min_cell
+        terms = tuple(term for term, keep in zip(self.terms, kept, strict=True) if keep)
+        before, after, rarest = self.before[kept], self.after[kept], self.rarest[kept]
+        return replace(self, terms=terms, before=before, after=after, rarest=rarest)
+
+    def to_frame(self) -> pd.DataFrame:
+        frame = pd.DataFrame({"term": np.repeat(self.terms, self.before.shape[1])})
+        if len(self.arms) > 2:
+            frame["arm"] = np.tile(self.arms[1:], len(self.terms))
+        return frame.assign(before=self.before.ravel(), after=self.after.ravel())
+
+
+def propensity_weights(
+    treatment: Any,
+    propensity: Any,
+    target: Target = "all",
+    stabilised: bool = False,
+    sample_weight: Any = None,
+) -> np.ndarray:
+    """Weights that make every arm resemble the target: "all" for the ATE, "treated" for the ATT.
+
+    `treatment` is each person's arm, from 0. `propensity` is the chance of arm 1, or people by
+    arms. Stabilised weights are multiplied by the arm's share, and average 1 if the model is right.
+    The result includes `sample_weight`.
+    """
+    arm, chances = arms_and_chances(treatment, propensity)
+    tilts = {
+        "all": 1.0,
+        "treated": chances[:, 1],
+        "untreated": chances[:, 0],
+        "overlap": 1 / (1 / chances).sum(axis=1),
+    }
+    if target not in tilts:
+        raise InputError(f"There is no target {target!r}. Choose from: {', '.join(tilts)}.")
+    sampling = Design.of(len(arm), sample_weight).weights
+    weights = sampling * tilts[target] / chances[np.arange(len(arm)), arm]
+    return weights * np.bincount(arm, sampling)[arm] / len(arm) if stabilised else weights
+
+
+def effective_size(weights: np.ndarray) -> float:
+    """The number of equally weighted people who would give the same precision (Kish)."""
+    return float(weights.sum() ** 2 / (weights**2).sum()) if weights.any() else 0.0
+
+
+def balance(
+    X: Any, treatment: Any, weights: Any, sample_weight: Any = None, arms: Sequence[str] = ()
+) -> Balance:
+    """Compare the arms under `sample_weight` alone, then under `weights`, which include it.
+
+    The weights may come from `propensity_weights`, from a matching, or from anywhere else.
+    """
+    features = Features.of(X)
+    arm = _arms(treatment, len(features))
+    members = arm == np.arange(arm.max() + 1)[:, None]
+    raw, weighted = (members * Design.of(len(arm), w).weights for w in (sample_weight, weights))
+    if not (raw.any(axis=1) & weighted.any(axis=1)).all():
+        raise InputError("An arm has nobody with a positive weight, so it cannot be compared.")
+    effective = np.array([effective_size(each) for each in weighted])
+    raw, weighted = (w / w.sum(axis=1, keepdims=True) for w in (raw, weighted))
+    unbiased = 1 / np.maximum(1 - (raw**2).sum(axis=1), 1e-12)
+    terms, gaps, rarest = [], [], []
+    for term, values, is_flag in _terms(features):
+        means = np.array([(raw * values).sum(axis=1), (weighted * values).sum(axis=1)])
+        variances = (raw * (values - means[0, :, None]) ** 2).sum(axis=1)
+        variances *= 1 if is_flag else unbiased
+        spread = np.sqrt((variances[0] + variances[1:]) / 2)
+        # A term that is constant within each arm has only its spread between them.
+        spread = np.where(spread > 1e-9 * values.std(), spread, values.std())
+        terms.append(term)
+        gaps.append((means[:, 1:] - means[:, :1]) / spread)
+        rarest.append(_rarest(values, arm) if is_flag else len(arm))
+    before, after = np.reshape(gaps, (-1, 2, len(members) - 1)).transpose(1, 0, 2)
+    names = tuple(arms) or tuple(map(str, range(len(members))))
+    sizes = members.sum(axis=1)
+    return Balance(tuple(terms), names, before, after, sizes, effective, np.array(rarest))
+
+
+def balance_of_scores(
+    features: Features, scores: Scores, target: Target = "all", arms: Sequence[str] = ()
+) -> Balance:
+    """The balance that the propensities behind `scores` achieve, with all arms present."""
+    sampling = scores.design.weights
+    if scores.is_dose:
+        return _dose_balance(features, scores.received, scores.propensity[:, 1], sampling)
+    weights = propensity_weights(scores.received, scores.propensity, target, False, sampling)
+    return balance(features, scores.received, weights, sampling, arms)
+
+
+def arms_and_chances(treatment: Any, propensity: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Checked arm numbers, and propensities as people by arms."""
+    chances = np.asarray(propensity, float)
+    if chances.ndim == 1:
+        chances = np.column_stack([1 - chances, chances])
+    if not ((chances > 0) & (chances < 1)).all():
+        raise InputError(
+            "Every propensity must lie strictly between 0 and 1. "
+            "Bound them, or leave out the people who could only have had one arm."
+        )
+    arm = _arms(treatment, len(chances))
+    if arm.max() >= chances.shape[1]:
+        raise InputError(f"There are {arm.max() + 1} arms. Give a column of propensities for each.")
+    return arm, chances
+
+
+def _arms(treatment: Any, n: int) -> np.ndarray:
+    values = np.asarray(treatment)
+    arms = pd.unique(values.ravel())
+    if values.shape != (n,) or len(arms) < 2 or set(arms) != set(range(len(arms))):
+        raise InputError(
+            f"The treatment must give an arm for each of the {n} rows: 0 for the untreated, 1 for "
+            "the treated (2, 3, ... for further arms), with somebody in each."
+        )
+    return values.astype(np.intp)
+
+
+def _dose_balance(
+    features: Features, dose: np.ndarray, expected: np.ndarray, weights: np.ndarray
+) -> Balance:
+    def standardised(values: np.ndarray) -> np.ndarray:
+        centred = values - np.average(values, weights=weights)
+        return centred / (np.sqrt(np.average(centred**2, weights=weights)) or 1.0)
+
+    doses = np.array([standardised(dose), standardised(dose - expected)])
+    terms, correlations, rarest = [], [], []
+    for term, values, is_flag in _terms(features):
+        terms.append(term)
+        correlations.append(np.average(doses * standardised(values), axis=1, weights=weights))
+        rarest.append(_rarest(values, 0) if is_flag else len(dose))
+    before, after = np.reshape(correlations, (-1, 2, 1)).transpose(1, 0, 2)
+    sizes, effective = np.array([len(dose)]), np.array([effective_size(weights)])
+    return Balance(tuple(terms), (), before, after, sizes, effective, np.array(rarest))
+
+
+def _terms(features: Features) -> Iterator[tuple[str, np.ndarray, bool]]:
+    """Each term that varies, and whether it has just two values, one covariate at a time."""
+    for column in features.columns:
+        single = features.select([column.name])
+        mirrored = len(column.levels or ()) == 2
+        indicators = Indicators.fit(single, drop_first=mirrored)
+        for name, values in zip(indicators.names, indicators.transform(single).T, strict=True):
+            low, high = values.min(), values.max()
+            if high - low > 1e-12 * abs(high):
+                yield name, values, bool(((values == low) | (values == high)).all())
+
+
+def _rarest(flag: np.ndarray, arm: np.ndarray | int) -> int:
+    counts = np.bincount(2 * arm + (flag > flag.min()))
+    return int(counts[counts > 0].min())
