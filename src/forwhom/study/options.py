@@ -1,36 +1,134 @@
-"""The options of a study: the command's, `fw.analyze`'s and the study file's are the same."""
+"""A study's options, the same in the command, in Python and in the study file."""
 
-from typing import Literal
+import difflib
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from forwhom.core.errors import InputError
 
 
-class AnalyzeOptions(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
+def _text(value: Any) -> Any:
+    """A column's name or value as text, so that 1, 1.0 and "1" all mean the same."""
+    if hasattr(value, "item"):  # a numpy scalar
+        value = value.item()
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return str(value) if isinstance(value, int | float) else value
 
-    treatment: str
-    outcome: str
-    better: Literal["lower", "higher"]
-    covariates: list[str]
-    exclude: list[str] = []
-    categorical: list[str] = []
-    treated: str | None = None
-    control: str | None = None
-    dose: bool = False
-    event: str | None = None
-    time: str | None = None
-    horizon: float | None = Field(None, gt=0)
-    weights: str | None = None
-    cluster: str | None = None
-    strata: str | None = None
-    target: Literal["all", "treated", "untreated", "overlap"] | None = None
-    propensity: float | str | None = None
-    modifiers: list[str] = []
-    groups: list[str] = []
-    correction: Literal["romano-wolf", "holm", "bonferroni"] = "romano-wolf"
-    budget: float | None = Field(None, gt=0, le=1)
-    cost: float | dict[str, float] = 0.0
-    test_after: str | None = None
-    min_cell: int = Field(11, ge=0)
-    seed: int = Field(0, ge=0)
-    jobs: int = -1
+
+def _names(value: Any) -> Any:
+    """Any collection of names, or one text with commas between them."""
+    if isinstance(value, str):
+        return [name.strip() for name in value.split(",") if name.strip()]
+    if value is None:
+        return []
+    if not isinstance(value, Iterable):
+        return [_text(value)]
+    # A set's order changes from run to run, and the numbers would change with it.
+    return sorted(map(_text, value)) if isinstance(value, set) else list(map(_text, value))
+
+
+def _costs(value: Any) -> Any:
+    """One cost, or one for each arm: a mapping, or text such as "A=1,B=2.5"."""
+    if isinstance(value, str) and "=" in value:
+        return {a.strip(): cost for a, _, cost in (each.rpartition("=") for each in _names(value))}
+    return {_text(k): v for k, v in value.items()} if isinstance(value, Mapping) else value
+
+
+def _chance(value: Any) -> Any:
+    """A number typed as text is a probability, not a column."""
+    is_number = isinstance(value, str) and value.replace(".", "", 1).isdecimal()
+    return float(value) if is_number else value
+
+
+Text = Annotated[str, BeforeValidator(_text)]
+Names = Annotated[list[str], BeforeValidator(_names)]
+
+
+class Options(BaseModel):
+    """What every kind of study shares. A field's description is its line in `--help`."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    covariates: Names = Field(
+        description="Columns to adjust for: names, patterns such as 'lab_*', or 'all'."
+    )
+    exclude: Names = Field([], description="Columns to leave out of the covariates.")
+    categorical: Names = Field([], description="Columns whose numbers are codes for categories.")
+    weights: Text | None = Field(None, description="Column of sampling weights.")
+    cluster: Text | None = Field(None, description="Column of clusters, such as hospitals.")
+    strata: Text | None = Field(None, description="Column of a survey's strata.")
+    min_cell: int = Field(11, ge=0, description="The smallest count of people that is shown.")
+    seed: int = Field(0, ge=0, description="The same seed gives the same numbers.")
+    jobs: int = Field(-1, description="Threads to use, or -1 for every core.")
+
+    @classmethod
+    def parse(cls, options: Mapping[str, Any]) -> Self:
+        """Check the options, and name the first fault in an `InputError`."""
+        try:
+            return cls.model_validate(dict(options))
+        except ValidationError as error:
+            faults = sorted(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
+            raise InputError(cls._explain(faults[0])) from None
+
+    @classmethod
+    def _explain(cls, fault: Any) -> str:
+        reason = fault["msg"].removeprefix("Value error, ").replace("Input", "It").rstrip(".")
+        if not fault["loc"]:
+            return f"{reason}."
+        name = str(fault["loc"][0])
+        if fault["type"] == "extra_forbidden":
+            near = difflib.get_close_matches(name.removeprefix("n_"), cls.model_fields, n=1)
+            choices = f"Choose from: {', '.join(cls.model_fields)}."
+            return (
+                f"There is no option {name!r}. {f'Did you mean {near[0]!r}?' if near else choices}"
+            )
+        flag, meaning = f"--{name.replace('_', '-')}", cls.model_fields[name].description or ""
+        if fault["type"] == "missing":
+            return f"The option {flag} is required. {meaning}".strip()
+        return f"The option {flag} cannot be {fault['input']!r:.60}. {reason}. {meaning}".strip()
+
+
+class EffectOptions(Options):
+    """What every study of a treatment's effect shares."""
+
+    outcome: Text = Field(description="Column of the outcome, or with --time, of the event.")
+    better: Literal["lower", "higher"] = Field(description="Which way the outcome is better.")
+    treated: Text | None = Field(
+        None, description="The value that means treated, unless it is 1, true or yes."
+    )
+    control: Text | None = Field(
+        None, description="The reference arm, which others are set against."
+    )
+    event: Text | None = Field(
+        None, description="The outcome's value that means the event, unless it is 1, true or yes."
+    )
+
+
+class AnalyzeOptions(EffectOptions):
+    treatment: Text = Field(description="Column of the treatment.")
+    dose: bool = Field(False, description="The treatment is an amount, not a choice of arms.")
+    time: Text | None = Field(None, description="Column of follow-up time, for a time to event.")
+    horizon: float | None = Field(None, gt=0, description="Count event-free time up to here.")
+    target: Literal["all", "treated", "untreated", "overlap"] | None = Field(
+        None, description="Whose average effect is the headline. Everyone's, if overlap allows."
+    )
+    propensity: Annotated[float | str | None, BeforeValidator(_chance)] = Field(
+        None, description="A trial's known chance of treatment: a number or a column."
+    )
+    modifiers: Names = Field([], description="Covariates along which the effect may vary.")
+    groups: Names = Field([], description="Columns that name subgroups chosen in advance.")
+    correction: Literal["romano-wolf", "holm", "bonferroni"] = Field(
+        "romano-wolf", description="How p-values allow for testing many groups."
+    )
+    budget: float | None = Field(
+        None, gt=0, le=1, description="The largest share of people to treat, such as 0.3."
+    )
+    cost: Annotated[float | dict[str, float], BeforeValidator(_costs)] = Field(
+        0.0, description="The cost of treating, in the outcome's units. By arm: A=1,B=2."
+    )
+    test_after: str | None = Field(
+        None, description="COLUMN=VALUE: discover on earlier people, and confirm on later ones."
+    )

@@ -1,0 +1,88 @@
+"""What a report is made of. All text is plain: markup in it is shown, never obeyed."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import pandas as pd
+
+
+@dataclass(frozen=True)
+class Heading:
+    """A subheading within a section."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Paragraph:
+    """`lead` is set in bold before the text. A note is small print, and a warning is boxed."""
+
+    text: str
+    lead: str = ""
+    kind: Literal["text", "note", "warning"] = "text"
+
+
+@dataclass(frozen=True)
+class Bullets:
+    items: Sequence[str]
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Also written to tables/<id>.csv. Cells are text, numbers, `Estimate`s or None.
+
+    The frame's index is not shown. A first cell that starts with spaces is indented.
+
+    The last four fields guard small counts. `counts` are the columns that count people, whose
+    totals are taken to be known. `out_of` maps a count to the column that it is a part of, such as
+    events to people. `adds_up` names counts tied by a sum along each row. `derived` maps a column,
+    such as a percentage, to the counts that it would give away.
+    """
+
+    id: str
+    caption: str
+    frame: pd.DataFrame
+    note: str = ""
+    counts: Sequence[str] = ()
+    out_of: Mapping[str, str] = field(default_factory=dict)
+    adds_up: Sequence[str] = ()
+    derived: Mapping[str, Sequence[str]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class Figure:
+    """Also written to figures/<id>.svg. `draw(ax)` runs only when the report is rendered.
+
+    Sizes are in inches. The caption is a short title, and the note says how to read the figure.
+    """
+
+    id: str
+    caption: str
+    draw: Callable[[Any], Any]
+    note: str = ""
+    height: float = 2.6
+    width: float = 6.8
+
+
+Block = Heading | Paragraph | Bullets | Table | Figure
+
+
+@dataclass(frozen=True, eq=False)
+class Section:
+    """`answers` go to the top of the report, and `methods` into its methods paragraph."""
+
+    id: str
+    title: str
+    blocks: Sequence[Block]
+    answers: Sequence[str] = ()
+    methods: Sequence[str] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Report:
+    """The title is the study's question. `facts` are the few named values set beneath it."""
+
+    title: str
+    sections: Sequence[Section]
+    facts: Mapping[str, str] = field(default_factory=dict)

@@ -1,0 +1,169 @@
+"""The study's own words: its arms, its outcome and units, and what counts as benefit."""
+
+import re
+from dataclasses import dataclass, field, replace
+from typing import Literal, Self
+
+from forwhom.core.estimate import Estimate
+from forwhom.data.cohort import Cohort
+from forwhom.report.disclosure import Disclosure
+from forwhom.report.numbers import decimals_of, limits, number
+
+_UNITS = (
+    r"[kmµn]?g|lbs?|[kcm]?m|[md]?l|mm ?Hg|bpm|kcal|IU|%|\$|£|€|USD|EUR|GBP|dollars|euros"
+    r"|(?:minute|hour|day|week|month|year|point|unit)s|[^\W\d]+/[\w/.]+"
+)
+_NO, _YES = ("0", "no", "false"), ("1", "yes", "true")
+
+
+def split_unit(label: str) -> tuple[str, str]:
+    """A label such as "weight gain (kg)", as its name and its unit."""
+    match = re.fullmatch(rf"(.+?)\s*[(\[]({_UNITS})[)\]]", label, re.IGNORECASE)
+    return (match[1], match[2]) if match else (label, "")
+
+
+@dataclass(frozen=True)
+class Wording:
+    """`Wording.of(cohort)` for a report. `Wording()` is neutral, for a result plotted alone.
+
+    Every method takes effects as they are estimated, treated minus untreated in the outcome's own
+    units, and scales risks to percentage points itself.
+    """
+
+    treatment: str = "treatment"
+    arms: tuple[str, ...] = ("Untreated", "Treated")
+    outcome: str = "outcome"
+    kind: Literal["continuous", "binary", "time"] = "continuous"
+    benefit_sign: int = 1
+    outcome_unit: str = ""
+    dose_unit: str = ""
+    horizon: float | None = None
+    disclosure: Disclosure = field(default_factory=Disclosure)
+
+    @classmethod
+    def of(cls, cohort: Cohort, min_cell: int = 11) -> Self:
+        treatment, outcome = cohort.treatment, cohort.outcome
+        name, unit = split_unit(outcome.label)
+        if outcome.event is not None:
+            is_plain = outcome.event.casefold() in _YES
+            name = outcome.label if is_plain else f"{outcome.label} = {outcome.event}"
+            unit = split_unit(outcome.time_label or "")[1]
+        label, dose_unit = split_unit(treatment.label)
+        return cls(
+            label if treatment.is_dose else treatment.label,
+            _arm_names(treatment.label, treatment.arms),
+            name,
+            outcome.kind,
+            outcome.benefit_sign,
+            unit,
+            dose_unit,
+            outcome.horizon,
+            Disclosure(min_cell),
+        )
+
+    def contrast(self, arm: int, reference: int = 0) -> "Wording":
+        return self if self.is_dose else replace(self, arms=(self.arms[reference], self.arms[arm]))
+
+    @property
+    def is_dose(self) -> bool:
+        return not self.arms
+
+    @property
+    def control(self) -> str:
+        return self.arms[0]
+
+    @property
+    def treated(self) -> str:
+        return self.arms[1]
+
+    @property
+    def comparison(self) -> str:
+        """What has the effect: "aspirin", "A rather than B" or "each extra mg of aspirin"."""
+        if self.is_dose:
+            return f"each extra {self.dose_unit.removesuffix('s') or 'unit'} of {self.treatment}"
+        if self.arms == Wording.arms:
+            return self.treatment
+        return f"{self.treated} rather than {self.control}"
+
+    @property
+    def measure(self) -> str:
+        """What is affected: "risk of stroke", "mean weight" or "time free of stroke up to 5"."""
+        if self.kind == "time":
+            until = f" up to {self.horizon:,g} {self.outcome_unit}" if self.horizon else ""
+            return f"time free of {self.outcome}{until}".rstrip()
+        if self.kind == "binary":
+            return f"{'risk' if self.benefit_sign < 0 else 'chance'} of {self.outcome}"
+        return f"mean {self.outcome}"
+
+    @property
+    def scale(self) -> float:
+        return 100.0 if self.kind == "binary" else 1.0
+
+    @property
+    def unit(self) -> str:
+        """The unit of an effect, which is empty where the labels give none."""
+        if self.kind == "binary" or self.outcome_unit == "%":
+            return "percentage points"
+        return self.outcome_unit
+
+    @property
+    def effect_label(self) -> str:
+        """For an axis: "Difference in risk of stroke, percentage points"."""
+        per = f" for {self.comparison}" if self.is_dose else ""
+        return _with_unit(f"Difference in {self.measure}{per}", self.unit)
+
+    @property
+    def effect_heading(self) -> str:
+        """For a column of `scaled` effects: "Effect, kg (95% CI)"."""
+        return f"{_with_unit('Effect per unit' if self.is_dose else 'Effect', self.unit)} (95% CI)"
+
+    @property
+    def level_label(self) -> str:
+        """For an axis or a column of one arm's outcomes: "Risk of stroke, %"."""
+        unit = "%" if self.kind == "binary" else self.outcome_unit
+        return _with_unit(self.measure[0].upper() + self.measure[1:], unit)
+
+    def scaled(self, estimate: Estimate) -> Estimate:
+        """The estimate in the units shown, for a table's cell or a figure."""
+        return estimate.scaled(self.scale)
+
+    def amount(self, value: float, decimals: int | None = None) -> str:
+        """Such as "3.44 kg" or "2.10 percentage points"."""
+        return f"{number(value * self.scale, decimals)} {self.unit}".rstrip()
+
+    def effect(self, estimate: Estimate) -> str:
+        """Such as "−3.4 kg (95% CI −4.5 to −2.4)"."""
+        shown = self.scaled(estimate)
+        return f"{self.amount(estimate.estimate, decimals_of(shown))} (95% CI {limits(shown)})"
+
+    def change(self, estimate: Estimate) -> str:
+        """Such as "lowers mean weight by 3.4 kg (95% CI 2.4 to 4.5)"."""
+        if estimate.lower <= 0 <= estimate.upper:
+            return f"changes {self.measure} by {self.effect(estimate)}"
+        verb, sign = ("raises", 1) if estimate.estimate > 0 else ("lowers", -1)
+        return f"{verb} {self.measure} by {self.effect(estimate.scaled(sign))}"
+
+    def direction(self, value: float) -> str:
+        """Whether an effect of this sign is "benefit" or "harm"."""
+        return "benefit" if value * self.benefit_sign > 0 else "harm"
+
+    def verdict(self, estimate: Estimate) -> str:
+        """One of "a benefit", "a harm" and "no clear benefit or harm", by the interval."""
+        if estimate.lower <= 0 <= estimate.upper:
+            return "no clear benefit or harm"
+        return f"a {self.direction(estimate.estimate)}"
+
+    def count(self, count: int, of: int | None = None) -> str:
+        return self.disclosure.count(count, of)
+
+
+def _with_unit(text: str, unit: str) -> str:
+    return f"{text}, {unit}" if unit else text
+
+
+def _arm_names(label: str, arms: tuple[str, ...]) -> tuple[str, ...]:
+    """Codes say nothing alone, so they get the column's name."""
+    if len(arms) == 2 and arms[0].casefold() in _NO and arms[1].casefold() in _YES:
+        return Wording.arms
+    is_coded = all(re.fullmatch(r"[-\d.]+|\w", arm) or arm.casefold() in _NO + _YES for arm in arms)
+    return tuple(f"{label} = {arm}" for arm in arms) if is_coded else arms

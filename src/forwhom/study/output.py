@@ -1,0 +1,170 @@
+"""The output folder. It changes whole or not at all, and only in files that forwhom wrote."""
+
+import hashlib
+import json
+import math
+import os
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from forwhom.core.errors import InputError
+from forwhom.report.blocks import Report
+from forwhom.report.disclosure import Count, Counts, Disclosure
+from forwhom.study.study_file import StudyFile, checksum
+
+FORMAT = 1
+# The checksum of each file written, by which a later run knows what it may replace.
+MANIFEST = ".forwhom.json"
+_FOLDERS = ("tables", "figures")
+_STUDY = "study.toml"
+
+
+def write_output(
+    out: str | os.PathLike, report: Report, results: Mapping[str, Any], study: StudyFile
+) -> Path:
+    """Write report.html, results.json, study.toml, tables/ and figures/, and return the folder."""
+    from forwhom.report.page import render  # matplotlib is slow to load, and only needed here
+
+    folder = Path(out).expanduser()
+    check_output(folder, study)
+    disclosure = Disclosure(study.options["min_cell"])
+    numbers = {"format": FORMAT, "command": study.command, **plain(results, disclosure)}
+    files = render(report, disclosure)
+    files["results.json"] = json.dumps(numbers, indent=1, ensure_ascii=False, allow_nan=False)
+    if not _is_users_copy(folder, study):
+        files[_STUDY] = study.text(folder)
+    # Spreadsheets take a file for UTF-8 only if it has the byte-order mark.
+    encoded = {
+        name: text.encode("utf-8-sig" if name.endswith(".csv") else "utf-8", "replace")
+        for name, text in files.items()
+    }
+    with _explained(folder):
+        _replace(folder, encoded)
+    return folder
+
+
+def check_output(out: str | os.PathLike, study: StudyFile | None = None) -> None:
+    """Refuse a folder that the outputs cannot go to. It is quick, so call it before fitting."""
+    folder = Path(out).expanduser()
+    with _explained(folder):
+        nearest = next(each for each in (folder, *folder.parents) if os.path.lexists(each))
+        for path in (nearest, *(folder / name for name in _FOLDERS)):
+            if os.path.lexists(path) and not path.is_dir():
+                raise InputError(f"{path} is a file, not a folder. Choose another --out.")
+        with tempfile.TemporaryFile(dir=nearest):
+            pass
+        names = {"report.html", "results.json", _STUDY, *_manifest(folder)}
+        _refuse_foreign(folder, names - ({_STUDY} if _is_users_copy(folder, study) else set()))
+
+
+def plain(value: Any, disclosure: Disclosure) -> Any:
+    """Results as JSON's own types. Small counts, NaN and infinity become null."""
+    if isinstance(value, Count | Counts):
+        value = disclosure.resolve(value)
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(key): plain(each, disclosure) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(each, disclosure) for each in value]
+    if hasattr(value, "to_dict"):
+        return plain(value.to_dict(), disclosure)
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+@contextmanager
+def _explained(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(
+            f"Cannot write to {folder}: {error.strerror}. Nothing there has changed. "
+            "Put that right, or choose another --out."
+        ) from None
+
+
+def _manifest(folder: Path) -> dict[str, list[str]]:
+    """The checksums recorded for the files that are there."""
+    try:
+        recorded = dict(json.loads((folder / MANIFEST).read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return {}
+    found = [*folder.iterdir(), *(path for name in _FOLDERS for path in folder.glob(f"{name}/*"))]
+    names = (path.relative_to(folder).as_posix() for path in found)
+    return {name: recorded[name] for name in names if isinstance(recorded.get(name), list)}
+
+
+def _own_files(folder: Path) -> dict[str, str]:
+    """The files that are still as forwhom wrote them, with their checksums."""
+    recorded = _manifest(folder)
+    now = {name: checksum(folder / name) for name in recorded if (folder / name).is_file()}
+    return {name: each for name, each in now.items() if each in recorded[name]}
+
+
+def _refuse_foreign(folder: Path, names: set[str]) -> None:
+    for name in sorted(names - set(_own_files(folder))):
+        if os.path.lexists(folder / name):
+            raise InputError(
+                f"{folder / name} was written or changed by something other than forwhom, and is "
+                "in the way. Rename or move it, or choose another --out."
+            )
+
+
+def _is_users_copy(folder: Path, study: StudyFile | None) -> bool:
+    """Whether the folder's study.toml is the user's own writing, and describes this very study."""
+    if study is None or not (folder / _STUDY).is_file() or _STUDY in _own_files(folder):
+        return False
+    try:
+        return study.is_described_by(StudyFile.read(folder / _STUDY))
+    except InputError:
+        return False
+
+
+def _replace(folder: Path, files: dict[str, bytes]) -> None:
+    """Write everything aside, then swap it in by renaming, which needs no space."""
+    _refuse_foreign(folder, set(files))
+    old = _own_files(folder)
+    # Listing the old checksums too lets a rerun recover, should the swap be cut off by a crash.
+    sums = {name: [hashlib.sha256(content).hexdigest()] for name, content in files.items()}
+    for name, each in old.items():
+        sums[name] = sorted({*sums.get(name, []), each})
+    files = {MANIFEST: json.dumps(sums, indent=1).encode(), **files}
+    made = [path for path in (folder, *folder.parents) if not path.exists()]
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        with tempfile.TemporaryDirectory(prefix=".forwhom-", dir=folder) as scratch:
+            new = {name: Path(scratch, f"new-{k}") for k, name in enumerate(files)}
+            for name, content in files.items():
+                new[name].write_bytes(content)
+            moves = []
+            for k, name in enumerate({**files, **old}):
+                (folder / name).parent.mkdir(exist_ok=True)
+                if (folder / name).exists():
+                    moves.append((folder / name, Path(scratch, f"old-{k}")))
+                if name in new:
+                    moves.append((new[name], folder / name))
+            _move_all(moves)
+    except BaseException:
+        for path in [*(folder / name for name in _FOLDERS), *made] if made else []:
+            with suppress(OSError):
+                path.rmdir()
+        raise
+
+
+def _move_all(moves: list[tuple[Path, Path]]) -> None:
+    """Make every move, or after a failure or an interrupt, take back those that were made."""
+    begun = []
+    try:
+        for source, target in moves:
+            begun.append((source, target))
+            source.replace(target)
+    except BaseException:
+        for source, target in reversed(begun):
+            if not source.exists():
+                target.replace(source)
+        raise
