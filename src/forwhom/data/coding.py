@@ -1,17 +1,21 @@
 """Which value means treated, and which means that the event happened. Never a guess."""
 
+import re
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from forwhom.core.errors import InputError
-from forwhom.data.features import level_text
+from forwhom.data.cells import level_text
+from forwhom.data.features import settled, value_labels
 
 _NO_YES = (("0", "1"), ("false", "true"), ("no", "yes"))
 
 
 def levels_of(series: pd.Series) -> list[str]:
+    if series.name in series.attrs.get("faults", {}):
+        settled(series)
     present = pd.Categorical(series).remove_unused_categories()
     return list(dict.fromkeys(level_text(level) for level in present.categories))
 
@@ -23,14 +27,15 @@ def positions(series: pd.Series, levels: list[str]) -> np.ndarray:
 
 
 def find_level(series: pd.Series, value: Any, option: str) -> str:
-    """The level that the user means by `value`, whatever its case or number format."""
-    levels, typed = levels_of(series), level_text(value).strip()
+    """The level that the user means by `value`: its label or its code, in any case or format."""
+    levels, typed = levels_of(series), " ".join(level_text(value).split())
     if typed in levels:
         return typed
     number = pd.to_numeric(typed, errors="coerce")
-    for level in levels:
-        if level.casefold() == typed.casefold() or pd.to_numeric(level, errors="coerce") == number:
-            return level
+    for names in (levels, *_labels_and_codes(series, levels)):
+        for level, name in zip(levels, names, strict=True):
+            if name.casefold() == typed.casefold() or pd.to_numeric(name, "coerce") == number:
+                return level
     raise InputError(
         f"The column {series.name!r} never has the value {typed!r}. "
         f"Set {option} to one of: {listed(levels)}."
@@ -38,17 +43,34 @@ def find_level(series: pd.Series, value: Any, option: str) -> str:
 
 
 def yes_level(series: pd.Series, value: Any, option: str) -> str:
-    """The level that counts as yes: the one named, or else 1, true or yes."""
+    """The level that counts as yes: the one named, or else 1, true or yes. Labels outrank codes."""
     if value is not None:
         return find_level(series, value, option)
     levels = levels_of(series)
-    for no, yes in _NO_YES:
-        if {level.casefold() for level in levels} <= {no, yes}:
-            return next((level for level in levels if level.casefold() == yes), yes)
+    labels, codes = _labels_and_codes(series, levels)
+    label = dict(zip(codes, labels, strict=True))
+    reversed_ = re.match(r"(?i)(no|not|none|false)\b", label.get("1", "")) or re.match(
+        r"(?i)(yes|true)\b", label.get("0", "")
+    )
+    for names in [labels] if reversed_ else [labels, codes]:
+        meaning = dict(zip(map(str.casefold, names), levels, strict=True))
+        for no, yes in _NO_YES:
+            if set(meaning) <= {no, yes}:
+                return meaning.get(yes, yes)
+    example = f", for example {option} {levels[-1]!r}" if len(levels) <= 8 else ""
     raise InputError(
         f"The column {series.name!r} has the values {listed(levels)}. "
-        f"Say which one is meant with {option}, for example {option} {levels[-1]!r}."
+        f"Say which one is meant with {option}{example}."
     )
+
+
+def _labels_and_codes(series: pd.Series, levels: list[str]) -> tuple[list[str], list[str]]:
+    """Both names of each level. Without value labels, both are the level itself."""
+    label_of = value_labels(series)
+    if not isinstance(series.dtype, pd.CategoricalDtype):
+        return [label_of.get(level, level) for level in levels], levels
+    code_of = {label: code for code, label in label_of.items()}
+    return levels, [code_of.get(level, level) for level in levels]
 
 
 def flags(series: pd.Series, yes: str) -> np.ndarray:

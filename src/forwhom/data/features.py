@@ -2,7 +2,8 @@
 
 import difflib
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
 from typing import Any, Self
 
 import numpy as np
@@ -10,16 +11,26 @@ import pandas as pd
 from pandas.api import types
 
 from forwhom.core.errors import InputError
+from forwhom.data.cells import Hints, level_text, spelling_key, tidy
+from forwhom.data.limits import check_levels, check_size
+
+_LARGEST = 1e30  # beyond this a number is a program's code for infinity, and its square overflows
 
 
 @dataclass(frozen=True)
 class Column:
-    """A covariate. With `levels` it is a category, and its values are positions among them."""
+    """A covariate. With `levels` it is a category, and its values are positions among them.
+
+    For checking new rows, `span` holds round numbers just outside a numeric column's values, and
+    `codes` the pairs of code and label of a column whose file had value labels.
+    """
 
     name: str
     label: str
     levels: tuple[str, ...] | None = None
     ordered: bool = False
+    span: tuple[float, float] | None = field(default=None, compare=False, repr=False)
+    codes: tuple[tuple[str, str], ...] = field(default=(), compare=False, repr=False)
 
     @property
     def is_nominal(self) -> bool:
@@ -41,15 +52,16 @@ class Features:
             return X
         table = as_table(X)
         require_columns(table.columns, categorical)
-        labels = table.attrs.get("labels", {})
-        columns = tuple(
-            _describe(table[name], labels.get(name, name), name in categorical) for name in table
-        )
-        return cls.like(columns, table)
+        check_size(*table.shape)
+        columns, values = [], np.empty(table.shape, order="F")
+        for j, name in enumerate(table):
+            column, values[:, j] = _describe(table[name], name in categorical)
+            columns.append(column)
+        return cls(tuple(columns), values)
 
     @classmethod
     def like(cls, columns: tuple[Column, ...], X: Any) -> Self:
-        """Encode new rows as a model's were, matching by name. An unseen level counts as missing."""
+        """Encode new rows as a model's were, matching by name. An unseen level is missing."""
         names = [column.name for column in columns]
         if isinstance(X, cls) and set(columns) <= set(X.columns):
             return X.select(names)
@@ -57,7 +69,7 @@ class Features:
         require_columns(table.columns, names)
         values = np.empty((len(table), len(columns)), order="F")
         for j, column in enumerate(columns):
-            values[:, j] = _encode(table[column.name], column)
+            values[:, j] = encode(table[column.name], column)
         return cls(columns, values)
 
     def __len__(self) -> int:
@@ -102,13 +114,17 @@ class Features:
         return pd.DataFrame(decoded)
 
 
+def as_frame(X: Any) -> Any:
+    """A Polars or Arrow table as a pandas frame. Anything else stays as it is."""
+    X = X.collect() if hasattr(type(X), "collect") else X
+    return X.to_pandas() if hasattr(type(X), "to_pandas") else X
+
+
 def as_table(X: Any, names: Sequence[str] | None = None) -> pd.DataFrame:
     """A pandas frame with text column names. An array's columns are `names`, or x0, x1, ..."""
     if isinstance(X, Features):
         return X.to_frame()
-    if hasattr(X, "to_pandas"):
-        X = X.to_pandas()
-    if isinstance(X, pd.DataFrame):
+    if isinstance(X := as_frame(X), pd.DataFrame):
         table = X.rename(columns=str)
         if len(twice := table.columns[table.columns.duplicated()]):
             raise InputError(f"Two columns are named {twice[0]!r}. Rename one of them.")
@@ -137,42 +153,104 @@ def require_columns(available: Iterable[str], wanted: Iterable[str]) -> None:
             raise InputError(f"There is no column {name!r}. {hint}")
 
 
-def level_text(value: Any) -> str:
-    """A category's label: 2.0 and 2 are the same level."""
-    if isinstance(value, float | np.floating) and value.is_integer():
-        return str(int(value))
-    return str(value)
+def matching(available: Collection[str], pattern: str) -> list[str]:
+    """The columns that a name, a glob or "all" stands for: at least one."""
+    if pattern in available:
+        return [pattern]
+    found = [name for name in available if pattern == "all" or fnmatchcase(name, pattern)]
+    if not found:
+        require_columns(available, [pattern])
+    return found
 
 
-def _describe(series: pd.Series, label: str, categorical: bool) -> Column:
-    name = str(series.name)
+def label_of(series: pd.Series) -> str:
+    return series.attrs.get("labels", {}).get(series.name, str(series.name))
+
+
+def value_labels(series: pd.Series) -> dict[str, str]:
+    """The label of each code, where the file had any."""
+    return series.attrs.get("value_labels", {}).get(series.name, {})
+
+
+def settled(series: pd.Series, hints: Hints | None = None) -> pd.Series:
+    """The column tidied. One that the reader could not settle raises the reader's message."""
+    hints, is_text = hints or Hints(), types.is_string_dtype(series.dtype)
+    if is_text and hints.kind != "category" and series.name in series.attrs.get("faults", {}):
+        raise InputError(series.attrs["faults"][series.name])
+    return tidy(series, hints)
+
+
+def _describe(series: pd.Series, categorical: bool) -> tuple[Column, np.ndarray]:
+    name, label, codes = str(series.name), label_of(series), tuple(value_labels(series).items())
+    series = settled(series, Hints("category" if categorical else None))
     if types.is_datetime64_any_dtype(series) or types.is_timedelta64_dtype(series):
         raise InputError(
             f"The covariate {name!r} holds dates or durations. "
             "Turn it into a number, such as a year or an age, or leave it out."
         )
-    series = series.infer_objects()
     if types.is_numeric_dtype(series) and not types.is_bool_dtype(series) and not categorical:
-        return Column(name, label)
-    present = pd.Categorical(series).remove_unused_categories()
-    levels = tuple(dict.fromkeys(level_text(level) for level in present.categories))
-    return Column(name, label, levels, bool(present.ordered))
+        values = numbers(series)
+        return Column(name, label, span=_span(values)), values
+    present = pd.Categorical(series)
+    check_levels(name, len(present.categories))
+    levels = tuple(level_text(level) for level in present.categories)
+    column = Column(name, label, levels, bool(present.ordered), codes=codes)
+    return column, np.append(np.arange(len(levels)), np.nan)[present.codes]
 
 
-def _encode(series: pd.Series, column: Column) -> np.ndarray:
+def _span(values: np.ndarray) -> tuple[float, float] | None:
+    """The range, rounded outwards so that a saved model holds nobody's exact value."""
+    low, high = np.fmin.reduce(values, initial=np.nan), np.fmax.reduce(values, initial=np.nan)
+    if np.isnan(low):
+        return None
+    step = 10 ** np.floor(np.log10(max(high - low, 1e-9))) / 10
+    return float(min(np.floor(low / step) * step, low)), float(
+        max(np.ceil(high / step) * step, high)
+    )
+
+
+def encode(series: pd.Series, column: Column) -> np.ndarray:
+    """New cells as a model's column has them: by label, by another spelling of it, or by code."""
     if column.levels is None:
         return numbers(series)
-    codes, seen = pd.factorize(series)
-    position = {level: k for k, level in enumerate(column.levels)}
-    return np.array([*(position.get(level_text(level), np.nan) for level in seen), np.nan])[codes]
+    exact = {level: k for k, level in enumerate(column.levels)}
+    loose = {_loose(code): exact[label] for code, label in column.codes if label in exact}
+    loose |= {_loose(level): k for level, k in exact.items()}
+    code_of = {label: code for code, label in value_labels(series).items()}
+
+    def position(text: str) -> float:
+        if text in exact:
+            return exact[text]
+        return loose.get(_loose(text), exact.get(code_of.get(text, ""), np.nan))
+
+    found = tidy(series, Hints("text")).astype("category").cat
+    return np.array([*(position(str(text)) for text in found.categories), np.nan])[found.codes]
+
+
+def _loose(text: str) -> str:
+    try:
+        return level_text(float(text.replace(",", ".")))
+    except ValueError:
+        return spelling_key(text)
 
 
 def numbers(series: pd.Series) -> np.ndarray:
-    """A column as finite floats, with NaN where it is missing."""
-    values = pd.to_numeric(series, errors="coerce").to_numpy(float, na_value=np.nan)
-    if (bad := ~np.isfinite(values) & series.notna().to_numpy()).any():
+    """A column as finite floats, with NaN where it is missing. A labelled one gives its codes."""
+    code_of = {label: code for code, label in value_labels(series).items()}
+    series = settled(series, Hints("number", replace={} if _is_amount(series) else code_of))
+    if not _is_amount(series):
         raise InputError(
-            f"The column {series.name!r} must hold finite numbers, but has "
-            f"{str(series[bad].iloc[0])!r}. Correct that value, or leave the cell empty."
+            f"The column {series.name!r} must hold real numbers, but has {series.dtype} values. "
+            "Turn it into a number, such as a count of days."
+        )
+    values = series.to_numpy(float, na_value=np.nan)
+    if (bad := np.abs(values) > _LARGEST).any():
+        raise InputError(
+            f"The column {series.name!r} must hold finite numbers, but has {values[bad][0]:g}. "
+            f"Correct that value, or count it as missing with --missing={values[bad][0]:g}."
         )
     return values
+
+
+def _is_amount(series: pd.Series) -> bool:
+    return types.is_numeric_dtype(series) and not types.is_complex_dtype(series)

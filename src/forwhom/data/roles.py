@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from typing import Any, Literal
 
 import numpy as np
@@ -13,7 +12,7 @@ from forwhom.core.design import Design
 from forwhom.core.errors import InputError
 from forwhom.data import coding
 from forwhom.data.cohort import Cohort, Outcome, Treatment
-from forwhom.data.features import Features, numbers, require_columns
+from forwhom.data.features import Features, label_of, matching, numbers, require_columns
 
 MAX_ARMS = 8
 
@@ -75,13 +74,8 @@ def choose_columns(
     """Expand names, globs and "all". Only a column's own name picks one that is `taken`."""
 
     def expand(pattern: str) -> list[str]:
-        if pattern in available:
-            return [pattern]
-        glob = "*" if pattern == "all" else pattern
-        found = [name for name in available if fnmatchcase(name, glob) and name not in taken]
-        if not found:
-            require_columns(available, [pattern])
-        return found
+        found = matching(available, pattern)
+        return [name for name in found if name == pattern or name not in taken]
 
     dropped = {name for pattern in exclude for name in expand(pattern)}
     chosen = dict.fromkeys(name for pattern in wanted for name in expand(pattern))
@@ -111,10 +105,6 @@ def _usable_rows(table: pd.DataFrame, roles: Roles) -> tuple[np.ndarray, tuple]:
     return np.flatnonzero(keep), tuple(left_out)
 
 
-def _label(series: pd.Series) -> str:
-    return series.attrs.get("labels", {}).get(series.name, series.name)
-
-
 def read_treatment(
     series: pd.Series, treated: Any = None, control: Any = None, dose: bool = False
 ) -> Treatment:
@@ -126,7 +116,7 @@ def read_treatment(
             "An effect needs both treated and untreated people."
         )
     if dose:
-        return Treatment(name, _label(series), (), numbers(series))
+        return Treatment(name, label_of(series), (), numbers(series))
     if len(levels) > MAX_ARMS:
         raise InputError(
             f"The treatment {name!r} has {len(levels)} different values, and {MAX_ARMS} arms is "
@@ -144,12 +134,12 @@ def read_treatment(
             "arm with --control to compare them all, or add --dose if it is an amount."
         )
     arms = [reference, *(level for level in levels if level != reference)]
-    return Treatment(name, _label(series), tuple(arms), coding.positions(series, arms))
+    return Treatment(name, label_of(series), tuple(arms), coding.positions(series, arms))
 
 
 def _outcome(table: pd.DataFrame, roles: Roles) -> Outcome:
     series = table[roles.outcome]
-    name, label, n_values = roles.outcome, _label(series), series.nunique()
+    name, label, n_values = roles.outcome, label_of(series), series.nunique()
     if n_values < (1 if roles.time else 2):
         raise InputError(
             f"The outcome {name!r} is the same or missing for everyone. Choose one that varies."
@@ -170,7 +160,7 @@ def _outcome(table: pd.DataFrame, roles: Roles) -> Outcome:
             "Count it from the start of treatment."
         )
     values[np.isnan(time)] = np.nan
-    time_label = _label(table[roles.time])
+    time_label = label_of(table[roles.time])
     return Outcome(
         name, label, "time", roles.better, values, event, time, time_label, roles.horizon
     )
