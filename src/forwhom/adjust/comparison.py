@@ -1,0 +1,180 @@
+"""Propensity models side by side, judged by the balance that their weights achieve."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from scipy.ndimage import gaussian_filter1d
+from scipy.special import logit
+
+from forwhom.adjust.balance import Balance, balance, propensity_weights
+from forwhom.adjust.nuisance import Adjuster
+from forwhom.adjust.scores import Target
+from forwhom.core.design import Design
+from forwhom.core.errors import InputError
+from forwhom.core.result import Result
+from forwhom.core.seeds import RandomState, to_seed
+from forwhom.data.cohort import Treatment
+from forwhom.data.features import Features
+from forwhom.data.roles import read_treatment
+
+Criterion = Literal["balance", "upi"]
+MODELS = {"logistic": "curved", "boosted": "boosted", "forest": "forest"}
+_GRID = 1024
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Candidate:
+    """One model's cross-fitted chances of treatment, the weights they give, and their measures."""
+
+    propensity: np.ndarray
+    weights: np.ndarray
+    balance: Balance
+    auc: float
+    ks: float
+    overlap_index: float
+    mean_stabilised_weight: float
+
+    @property
+    def upi(self) -> float:
+        """Our reconstruction of the Unified Performance Index, whose formula is not available."""
+        faults = self.balance.mean + self.ks + abs(1 - self.mean_stabilised_weight)
+        return self.overlap_index / max(faults, 1e-6)
+
+    def to_dict(self) -> dict[str, float]:
+        return {
+            "auc": self.auc,
+            "mean_difference": self.balance.mean,
+            "largest_difference": self.balance.worst,
+            "ks": self.ks,
+            "overlap_index": self.overlap_index,
+            "mean_stabilised_weight": self.mean_stabilised_weight,
+            "effective_size": float(self.balance.effective_sizes.sum()),
+            "upi": self.upi,
+        }
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PropensityComparison(Result):
+    """`propensity`, `weights` and `balance` are those of the `chosen` model."""
+
+    candidates: Mapping[str, Candidate]
+    choose_by: Criterion
+    treatment: np.ndarray
+    sample_weight: np.ndarray
+
+    @property
+    def chosen(self) -> str:
+        if self.choose_by == "upi":
+            return max(self.candidates, key=lambda name: self.candidates[name].upi)
+        # Squares, so that one badly balanced confounder outweighs many idle columns.
+        return min(self.candidates, key=lambda n: np.sum(self.candidates[n].balance.after ** 2))
+
+    @property
+    def propensity(self) -> np.ndarray:
+        return self.candidates[self.chosen].propensity
+
+    @property
+    def weights(self) -> np.ndarray:
+        return self.candidates[self.chosen].weights
+
+    @property
+    def balance(self) -> Balance:
+        return self.candidates[self.chosen].balance
+
+    def to_frame(self) -> pd.DataFrame:
+        rows = [{"model": name, **each.to_dict()} for name, each in self.candidates.items()]
+        return pd.DataFrame(rows).assign(chosen=lambda frame: frame.model == self.chosen)
+
+
+def compare_propensity_models(
+    X: Any,
+    treatment: Any,
+    models: Mapping[str, Any] | Sequence[str] = tuple(MODELS),
+    *,
+    target: Target = "all",
+    choose_by: Criterion = "balance",
+    treated: Any = None,
+    sample_weight: Any = None,
+    cluster: Any = None,
+    strata: Any = None,
+    random_state: RandomState = 0,
+    n_jobs: int = -1,
+) -> PropensityComparison:
+    """Cross-fit each model of a two-arm treatment on the same folds, and measure it.
+
+    `models` lists "logistic", "boosted" and "forest", or maps names of your own to those, to
+    scikit-learn classifiers (XGBoost's included), or to propensities that you already have.
+    """
+    features = Features.of(X)
+    column = pd.Series(np.asarray(treatment).ravel(), name="treatment")
+    if len(column) != len(features) or column.isna().any() or column.nunique() != 2:
+        raise InputError(
+            f"The treatment must have one of two values in each of the {len(features)} rows. "
+            "Remove rows where it is missing, and compare further arms one at a time."
+        )
+    design = Design.of(len(features), sample_weight, cluster, strata)
+    arms = read_treatment(column, treated)
+    adjuster = Adjuster.of(features, arms, design, to_seed(random_state), n_jobs)
+    return compare(adjuster, models, target, choose_by)
+
+
+def compare(
+    adjuster: Adjuster,
+    models: Mapping[str, Any] | Sequence[str],
+    target: Target,
+    choose_by: Criterion,
+) -> PropensityComparison:
+    if choose_by not in ("balance", "upi"):
+        raise InputError(f"A model cannot be chosen by {choose_by!r}. Use 'balance' or 'upi'.")
+    named = models if isinstance(models, Mapping) else {name: name for name in models}
+    unknown = [model for model in named.values() if isinstance(model, str) and model not in MODELS]
+    if unknown or not named or not all(isinstance(name, str) for name in named):
+        raise InputError(
+            f"The propensity models are {unknown or list(named)}. Choose from {', '.join(MODELS)}; "
+            "in Python, give your own as a dictionary of names to classifiers."
+        )
+    features, treatment, sampling = adjuster.features, adjuster.treatment, adjuster.design.weights
+    candidates = {}
+    for name, model in named.items():
+        chance = adjuster.propensity(MODELS[model] if isinstance(model, str) else model)[:, 1]
+        candidates[name] = _measure(features, treatment, chance, target, sampling)
+    return PropensityComparison(candidates, choose_by, treatment.values, sampling)
+
+
+def _measure(
+    features: Features,
+    treatment: Treatment,
+    chance: np.ndarray,
+    target: Target,
+    sampling: np.ndarray,
+) -> Candidate:
+    arm = treatment.values
+    weights = propensity_weights(arm, chance, target, sample_weight=sampling)
+    stabilised = propensity_weights(arm, chance, stabilised=True, sample_weight=sampling)
+    values, position = np.unique(chance, return_inverse=True)
+    masses = np.array([np.bincount(position, sampling * (arm == k)) for k in (0, 1)])
+    masses /= masses.sum(axis=1, keepdims=True)
+    below = masses.cumsum(axis=1)
+    return Candidate(
+        chance,
+        weights,
+        balance(features, arm, weights, sampling, treatment.arms),
+        auc=float(np.sum(masses[1] * (below[0] - masses[0] / 2))),
+        ks=float(abs(below[1] - below[0]).max()),
+        overlap_index=_overlap_index(logit(values), masses, len(arm)),
+        mean_stabilised_weight=float(stabilised.mean()),
+    )
+
+
+def _overlap_index(values: np.ndarray, masses: np.ndarray, n: int) -> float:
+    """The area under both kernel densities. It is the same on any scale, and smoother on logits."""
+    if np.ptp(values) < 1e-9:
+        return 1.0
+    cell = np.rint((values - values[0]) / np.ptp(values) * (_GRID - 1)).astype(int)
+    within = np.mean([np.cov(cell, aweights=mass, ddof=0) for mass in masses])
+    bandwidth = max(0.9 * np.sqrt(within) * (n / 2) ** -0.2, 1.0)  # Silverman's rule
+    densities = [gaussian_filter1d(np.bincount(cell, mass, _GRID), bandwidth) for mass in masses]
+    return float(min(np.minimum(*densities).sum(), 1.0))
