@@ -66,3 +66,18 @@ class Estimate:
 def estimates_frame(estimates: Mapping[Any, Estimate]) -> pd.DataFrame:
     """One row for each named estimate."""
     return pd.DataFrame([each.to_dict() for each in estimates.values()], index=list(estimates))
+
+
+def intervals_frame(
+    estimate: np.ndarray,
+    se: np.ndarray | None,
+    bounds: tuple[float, float] = (-np.inf, np.inf),
+    df: float = np.inf,
+) -> pd.DataFrame:
+    """Many estimates, held to the possible `bounds`, with 95% intervals if they have errors."""
+    estimate = estimate.clip(*bounds)
+    if se is None:
+        return pd.DataFrame({"estimate": estimate})
+    margin = critical_value(df) * se
+    lower, upper = (estimate - margin).clip(*bounds), (estimate + margin).clip(*bounds)
+    return pd.DataFrame({"estimate": estimate, "se": se, "lower": lower, "upper": upper})

@@ -51,15 +51,19 @@ class Bins:
 
     def transform(self, features: Features) -> np.ndarray:
         """Bin numbers, rows by columns in row-major order, with `MISSING` for a gap."""
-        codes = np.empty(features.values.shape, np.uint8)
-        for j, (column, mapping) in enumerate(zip(self.columns, self.maps, strict=True)):
-            values = features.values[:, j]
-            if column.is_nominal:
-                codes[:, j] = np.append(mapping, MISSING)[np.nan_to_num(values, nan=-1).astype(int)]
-            else:
-                found = np.searchsorted(mapping, values, side="right")
-                codes[:, j] = np.where(np.isnan(values), MISSING, found)
+        return np.ascontiguousarray(self.by_column(features).T)
+
+    def by_column(self, features: Features) -> np.ndarray:
+        """Bin numbers, columns by rows."""
+        codes = np.empty(features.values.shape[::-1], np.uint8)
+        for j, values in enumerate(features.values.T):
+            codes[j] = self.codes(j, values)
         return codes
+
+    def codes(self, j: int, values: np.ndarray) -> np.ndarray:
+        if self.columns[j].is_nominal:
+            return np.append(self.maps[j], MISSING)[np.nan_to_num(values, nan=-1).astype(int)]
+        return np.where(np.isnan(values), MISSING, np.searchsorted(self.maps[j], values, "right"))
 
     def condition(self, j: int, kept: np.ndarray, missing: bool) -> Condition:
         """The readable form of keeping these bins of column j: one run of them, if it is numeric."""

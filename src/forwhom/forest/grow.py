@@ -1,0 +1,158 @@
+"""Growing an honest forest: standardise, hand pairs of trees to the kernel, predict out of bag."""
+
+from functools import partial
+from numbers import Integral
+from typing import NamedTuple
+
+import numpy as np
+
+from forwhom.core.design import Design
+from forwhom.core.errors import InputError
+from forwhom.core.parallel import parallel_map
+from forwhom.data.bins import Bins
+from forwhom.data.features import Features
+from forwhom.forest import kernel
+from forwhom.forest.trees import Prediction, Trees, nominal_splits
+
+MIN_CLUSTERS = 4  # a half-sample must still part into splitting and honest rows
+MIN_SHARE = 0.05  # of its parent, that each child must keep
+CELLS_PER_TASK = 10_000_000  # some tens of milliseconds
+
+
+class Binned(NamedTuple):
+    """Covariates in bins, columns by rows. Several forests can grow on one of these."""
+
+    bins: Bins
+    codes: np.ndarray
+
+    @classmethod
+    def of(cls, features: Features) -> "Binned":
+        bins = Bins.fit(features)
+        return cls(bins, bins.by_column(features))
+
+
+class Grown(NamedTuple):
+    """The trees, and which clusters each pair drew. Only out-of-bag prediction needs the latter."""
+
+    trees: Trees
+    codes: np.ndarray
+    clusters: np.ndarray
+    drawn: np.ndarray
+
+    def out_of_bag(self, n_jobs: int | None, last: float | None = None) -> Prediction:
+        """Predict the training rows, with their last column set to `last` if that is given."""
+        codes = self.codes
+        if last is not None:
+            codes = codes.copy()
+            codes[-1] = self.trees.bins.codes(-1, np.array([last]))
+        return self.trees.predict_codes(codes, self.clusters, self.drawn, n_jobs)
+
+
+def grow(
+    binned: Binned,
+    outcome: np.ndarray,
+    design: Design,
+    *,
+    treatment: np.ndarray | None = None,
+    where: np.ndarray | None = None,
+    n_trees: int,
+    min_leaf: int = 5,
+    seed: int,
+    n_jobs: int | None,
+    label: str | None = None,
+) -> Grown:
+    """A regression forest or, given a centred `treatment`, a causal one.
+
+    Trees learn from the rows `where` that have weight; every row gets an out-of-bag prediction.
+    """
+    check_counts(n_trees=n_trees, min_leaf=min_leaf)
+    _check_clusters(design)
+    used = design.weights > 0 if where is None else where & (design.weights > 0)
+    weights = design.weights * used
+    centre, y_scale, y = _standardise(outcome, weights)
+    if treatment is None:
+        w, scale, fallback = np.empty(0), y_scale, 0.0
+    else:
+        _, w_scale, w = _standardise(treatment, weights)
+        centre, scale, fallback = 0.0, y_scale / w_scale, float(np.average(w * y, weights=weights))
+    clusters, layout = _cluster_layout(design, used)
+    bins, p = binned.bins, len(binned.codes)
+    data = kernel.Training(
+        binned.codes.reshape(-1),
+        bins.sizes,
+        nominal_splits(bins),
+        bins.gaps,
+        y,
+        w,
+        weights,
+        *layout,
+        min_leaf=int(min_leaf),
+        min_share=MIN_SHARE,
+        blocks_tried=int(np.ceil(min(np.sqrt(p) + 20, p) / kernel.LANES)),
+    )
+    seeds = np.random.SeedSequence(seed).generate_state(-(-n_trees // 2), np.uint64)
+    step = int(np.clip(CELLS_PER_TASK // (used.sum() * p), 1, max(len(seeds) // 8, 25)))
+    batches = [seeds[first : first + step] for first in range(0, len(seeds), step)]
+    parts = parallel_map(partial(_grow_batch, data), batches, n_jobs, label)
+    nodes, roots, masks, drawn = _join(parts, data.nominal)
+    trees = Trees(bins, nodes, roots, masks, centre, scale, fallback)
+    return Grown(trees, binned.codes, clusters, drawn)
+
+
+def check_counts(**counts: int) -> None:
+    for name, count in counts.items():
+        if not isinstance(count, Integral) or count < 1:
+            raise InputError(f"{name} is {count!r}. Give a whole number of 1 or more.")
+
+
+def _check_clusters(design: Design) -> None:
+    if design.n_clusters < MIN_CLUSTERS:
+        unit = "clusters" if design.is_clustered else "rows"
+        raise InputError(
+            f"There are {design.n_clusters} {unit}, and an honest forest needs at least "
+            f"{MIN_CLUSTERS}. Add data or, for a few sites, make the site a covariate instead."
+        )
+
+
+def _standardise(values: np.ndarray, weights: np.ndarray) -> tuple[float, float, np.ndarray]:
+    centre = float(np.average(values, weights=weights))
+    scale = float(np.sqrt(np.average((values - centre) ** 2, weights=weights))) or 1.0
+    return centre, scale, (values - centre) / scale
+
+
+def _cluster_layout(design: Design, used: np.ndarray) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
+    """Each row's cluster, renumbered in stratum order, and the kernel's lists of members."""
+    clusters = np.argsort(np.argsort(design.cluster_strata, kind="stable"))[design.clusters]
+    members = np.flatnonzero(used)[np.argsort(clusters[used], kind="stable")].astype(np.uint32)
+    sizes = (
+        np.bincount(clusters[used], minlength=design.n_clusters),
+        np.bincount(design.cluster_strata),
+    )
+    return clusters, (members, *(np.append(0, np.cumsum(each)) for each in sizes))
+
+
+def _grow_batch(data: kernel.Training, seeds: np.ndarray) -> tuple[np.ndarray, ...]:
+    most_leaves = min(len(data.members), kernel.MAX_SPLITTING_ROWS) // data.min_leaf + 1
+    nodes = np.zeros(4 * most_leaves * len(seeds), kernel.NODE)
+    masks = np.empty((2 * most_leaves * len(seeds), 4), np.uint64)
+    drawn = np.empty((len(seeds), len(data.cluster_starts) - 1), bool)
+    sizes = np.empty((len(seeds), 2), np.int64)
+    tree, lists = kernel.workspace(data)
+    n_nodes = n_masks = 0
+    for k, seed in enumerate(seeds):
+        room = (drawn[k], nodes[n_nodes:], masks)
+        first, second, n_masks = kernel.grow_pair(data, seed, tree, lists, *room, n_masks)
+        sizes[k] = first, second
+        n_nodes += first + second
+    bits = np.packbits(drawn, axis=1, bitorder="little")
+    return nodes[:n_nodes].copy(), sizes.ravel(), masks[:n_masks].copy(), bits
+
+
+def _join(parts: list[tuple[np.ndarray, ...]], nominal: np.ndarray) -> tuple[np.ndarray, ...]:
+    n_masks = 0
+    for nodes, _, masks, _ in parts:
+        if len(masks):
+            nodes["cut"][(nodes["column"] != kernel.LEAF) & nominal[nodes["column"]]] += n_masks
+            n_masks += len(masks)
+    nodes, sizes, masks, drawn = (np.concatenate(each) for each in zip(*parts, strict=True))
+    return nodes, np.cumsum(sizes) - sizes, masks, drawn

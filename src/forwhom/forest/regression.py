@@ -1,0 +1,73 @@
+"""The honest regression forest as a scikit-learn estimator."""
+
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.metrics import r2_score
+from sklearn.utils.validation import check_is_fitted
+
+from forwhom.core.design import Design
+from forwhom.core.errors import InputError
+from forwhom.core.estimate import intervals_frame
+from forwhom.core.seeds import RandomState, to_seed
+from forwhom.data.features import Column, Features, numbers
+from forwhom.data.fitting import one_per_row, remember_columns, row_labels
+from forwhom.forest.grow import Binned, grow
+
+
+class RegressionForest(RegressorMixin, BaseEstimator):
+    """An honest forest for a mean, with missing values, categories, weights and clusters.
+
+    With `oob_score`, `oob_prediction_` holds the training rows' out-of-bag predictions.
+    """
+
+    columns_: tuple[Column, ...]
+
+    def __init__(
+        self,
+        n_trees: int = 500,
+        min_leaf: int = 5,
+        oob_score: bool = False,
+        n_jobs: int | None = -1,
+        random_state: RandomState = 0,
+    ) -> None:
+        self.n_trees = n_trees
+        self.min_leaf = min_leaf
+        self.oob_score = oob_score
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, cluster: Any = None, strata: Any = None
+    ) -> Self:
+        features = Features.of(X)
+        target = numbers(one_per_row(y, X, "y"))
+        if gaps := int(np.isnan(target).sum()):
+            raise InputError(f"y is missing in {gaps} rows. Remove those rows.")
+        grown = grow(
+            Binned.of(features),
+            target,
+            Design.of(len(features), sample_weight, cluster, strata),
+            n_trees=self.n_trees,
+            min_leaf=self.min_leaf,
+            seed=to_seed(self.random_state),
+            n_jobs=self.n_jobs,
+        )
+        remember_columns(self, features)
+        self.trees_ = grown.trees
+        self.feature_importances_ = grown.trees.importance()
+        if self.oob_score:
+            self.oob_prediction_ = grown.out_of_bag(self.n_jobs).estimate
+            self.oob_score_ = r2_score(target, self.oob_prediction_, sample_weight=sample_weight)
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self.predict_interval(X)["estimate"].to_numpy(copy=True)
+
+    def predict_interval(self, X: Any) -> pd.DataFrame:
+        """Estimate, standard error and 95% interval of the mean at each row."""
+        check_is_fitted(self)
+        found = self.trees_.predict(Features.like(self.columns_, X), self.n_jobs)
+        return intervals_frame(found.estimate, np.sqrt(found.variance)).set_axis(row_labels(X))
