@@ -16,8 +16,13 @@ _HOMES = {
     "PolicyTree": "policy.tree",
     "RegressionForest": "forest.regression",
     "analyze": "study.analyze",
+    "balance": "adjust.balance",
+    "compare_propensity_models": "adjust.comparison",
     "load": "core.model_file",
+    "match": "adjust.matching",
+    "propensity_weights": "adjust.balance",
     "save": "core.model_file",
+    "scan": "study.scan",
     "scan_subsets": "subgroups.scan",
 }
 

@@ -102,6 +102,13 @@ class Scores:
             received=np.select([self.received == k for k in pair], [0.0, 1.0], np.nan),
         )
 
+    def parted_by(self, effect: np.ndarray) -> "Scores":
+        """New scores, from expectations that had one mean for both arms and now differ."""
+        shift = effect[:, None] * (np.arange(2) - self.treated_chance[:, None])
+        expected = (self.expected + shift).clip(*self.bounds)
+        rest = (self.propensity, self.design, self.folds, self.bounds)
+        return Scores.of(self.outcome, self.received, expected, *rest)
+
     def take(self, rows: np.ndarray) -> "Scores":
         names = ("values", "expected", "propensity", "received", "outcome", "folds")
         arrays = {name: getattr(self, name)[rows] for name in names}

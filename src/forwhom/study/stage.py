@@ -20,8 +20,11 @@ class Sample:
     scores: Scores
     modifiers: Features
 
-    def take(self, rows: np.ndarray) -> "Sample":
-        return Sample(self.cohort.take(rows), self.scores.take(rows), self.modifiers.take(rows))
+    def take(self, rows: np.ndarray, reason: str | None = None) -> "Sample":
+        cohort = self.cohort.take(rows, reason)
+        everything = self.modifiers is self.cohort.features
+        modifiers = cohort.features if everything else self.modifiers.take(rows)
+        return Sample(cohort, self.scores.take(rows), modifiers)
 
     def contrast(self, arm: int) -> "Sample":
         return replace(self, scores=self.scores.contrast(arm))

@@ -1,0 +1,99 @@
+"""Predictions for each person from models that never saw that person's cluster, and their blend."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy.optimize import nnls
+
+from forwhom.adjust.models import ForestLearner, as_learner, fit_learner
+from forwhom.core.design import Design
+from forwhom.core.parallel import parallel_map
+from forwhom.core.seeds import derive
+from forwhom.data.features import Features
+from forwhom.forest.grow import MIN_CLUSTERS
+
+
+def choose_folds(design: Design, seed: int, balance: np.ndarray | None = None) -> np.ndarray:
+    """Five folds, or three once a third of the rows is plenty to lose."""
+    n_folds = min(5 if len(design) <= 20_000 else 3, design.n_clusters)
+    return design.folds(n_folds, derive(seed, "folds"), balance)
+
+
+def cross_fit(
+    models: Any,
+    features: Features,
+    target: np.ndarray,
+    design: Design,
+    folds: np.ndarray,
+    *,
+    where: np.ndarray | None = None,
+    seed: int = 0,
+    n_jobs: int | None = -1,
+    label: str | None = None,
+) -> np.ndarray:
+    """Held-out predictions for everyone, learnt from the rows `where`. Several models are blended."""
+    where = np.ones(len(target), bool) if where is None else where
+    each = held_out(models, features, target, design, folds, where, (), seed, n_jobs, label)[:, 0]
+    return blend_weights(each[:, where].T, target[where], design.weights[where]) @ each
+
+
+def held_out(
+    models: Any,
+    features: Features,
+    target: np.ndarray,
+    design: Design,
+    folds: np.ndarray,
+    where: np.ndarray,
+    settings: Sequence[float],
+    seed: int,
+    n_jobs: int | None,
+    label: str | None = None,
+) -> np.ndarray:
+    """Models by (1 + settings) by people: as they are, then with the last column at each setting."""
+    learners = [as_learner(m) for m in (models if isinstance(models, list | tuple) else [models])]
+    where = where & (design.weights > 0)
+    target = np.where(where, target, 0.0)
+    found = np.empty((len(learners), 1 + len(settings), len(target)))
+
+    def one_fold(task: tuple[int, int]) -> list[np.ndarray]:
+        k, fold = task
+        train, test = where & (folds != fold), features.take(folds == fold)
+        if not train.any():  # all that there is to learn from sits in this fold
+            return [np.full(len(test), target[where].mean())] * (1 + len(settings))
+        sample = (features.take(train), target[train], design.take(train))
+        model = fit_learner(learners[k], *sample, derive(seed, k, fold))
+        return [model.predict(each) for each in (test, *(with_last(test, s) for s in settings))]
+
+    bagged = [
+        k
+        for k, learner in enumerate(learners)
+        if isinstance(learner, ForestLearner) and design.n_clusters >= MIN_CLUSTERS
+    ]
+    tasks = [(k, f) for k in range(len(learners)) if k not in bagged for f in np.unique(folds)]
+    for (k, fold), values in zip(tasks, parallel_map(one_fold, tasks, n_jobs, label), strict=True):
+        found[k][:, folds == fold] = values
+    for k in bagged:
+        grown = learners[k].grow(features, target, design, derive(seed, k), where, n_jobs)
+        found[k] = [grown.out_of_bag(n_jobs, last).estimate for last in (None, *settings)]
+    return found
+
+
+def with_last(features: Features, value: float) -> Features:
+    """The same people, with one value in their last column."""
+    values = features.values.copy(order="F")
+    values[:, -1] = value
+    return replace(features, values=values)
+
+
+def blend_weights(predictions: np.ndarray, target: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Shares, none negative and summing to 1, that give the columns the least squared error."""
+    errors = (predictions - target[:, None]) * np.sqrt(weights)[:, None]
+    size = np.linalg.norm(errors, axis=0).min()
+    if not size > 0:
+        return np.eye(errors.shape[1])[np.linalg.norm(errors, axis=0).argmin()]
+    # The best shares under a soft constraint on their sum are a multiple of those under a hard one.
+    system = np.vstack([errors / size, np.ones(errors.shape[1])])
+    shares = nnls(system, np.append(np.zeros(len(errors)), 1.0))[0]
+    return shares / shares.sum()

@@ -1,0 +1,255 @@
+"""The learners that predict a treatment or an outcome from covariates.
+
+Each has `fit(features, target, design, seed)` and `predict(features)`. A target of 0s and 1s gets
+a probability. Where a model is to predict under each treatment, the last column is the treatment
+and `by_last` says so.
+"""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, clone, is_classifier
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from sklearn.linear_model import LogisticRegression, RidgeCV
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import has_fit_parameter
+
+from forwhom.core.design import Design
+from forwhom.core.errors import InputError
+from forwhom.data.bins import MISSING, Bins
+from forwhom.data.features import Features
+from forwhom.data.indicators import Indicators
+from forwhom.forest.grow import Binned, Grown, grow
+from forwhom.forest.trees import nominal_splits
+
+LINEAR_CELLS = 4_000_000  # a linear fit reads a sample of rows of at most this size
+BOOSTED_ROWS = 150_000
+PREDICTED_ROWS = 50_000  # at a time, to bound the expanded matrix
+
+
+def is_binary(target: np.ndarray) -> bool:
+    return bool(((target == 0) | (target == 1)).all())
+
+
+def _mean_response(model: Any, matrix: Any) -> np.ndarray:
+    return model.predict_proba(matrix)[:, 1] if is_classifier(model) else model.predict(matrix)
+
+
+def _at_most(n_rows: int, target: np.ndarray, seed: int) -> np.ndarray:
+    """All rows or, past the point where more would only cost time, a random sample."""
+    if len(target) <= n_rows:
+        return np.arange(len(target))
+    rows = np.random.default_rng(seed).choice(len(target), n_rows, replace=False)
+    return np.unique(np.append(rows, [target.argmin(), target.argmax()]))
+
+
+class LinearLearner(BaseEstimator):
+    """Ridge or ridge-logistic regression. With `curved`, each number may bend at its tertiles."""
+
+    def __init__(self, curved: bool = False, by_last: bool = False) -> None:
+        self.curved = curved
+        self.by_last = by_last
+
+    def fit(self, features: Features, target: np.ndarray, design: Design, seed: int = 0) -> Self:
+        self.indicators_ = Indicators.fit(features)
+        width = len(self.indicators_.names) * (1 + 2 * self.curved + 2 * self.by_last)
+        rows = _at_most(max(LINEAR_CELLS // max(width, 1), 5000), target, seed)
+        plain = self.indicators_.transform(features.take(rows))
+        target, weights = target[rows], design.weights[rows]
+        self._learn_scales(plain)
+        matrix = self._expand(plain)
+        ridge = RidgeCV(alphas=np.geomspace(1e-2, 30 * len(rows), 15))
+        self.model_ = ridge.fit(matrix, target, sample_weight=weights)
+        if is_binary(target):
+            # Near the mean, this penalty on log odds equals the one just tuned on probabilities.
+            logistic = LogisticRegression(
+                C=1 / (ridge.alpha_ * target.var()), solver="newton-cholesky", tol=1e-3
+            )
+            self.model_ = logistic.fit(matrix, target, sample_weight=weights)
+        return self
+
+    def predict(self, features: Features) -> np.ndarray:
+        blocks = np.array_split(np.arange(len(features)), len(features) // PREDICTED_ROWS + 1)
+        matrices = (self._expand(self.indicators_.transform(features.take(b))) for b in blocks)
+        return np.concatenate([_mean_response(self.model_, matrix) for matrix in matrices])
+
+    def _learn_scales(self, plain: np.ndarray) -> None:
+        number = self.indicators_.is_number
+        self.low_, self.high_ = plain.min(axis=0), plain.max(axis=0)
+        self.mean_ = plain.mean(axis=0)
+        # An indicator keeps one scale, so that a rare level is shrunk more than a common one.
+        many = ((plain > self.low_) & (plain < self.high_)).any(axis=0) & number
+        spread = np.where(many, plain.std(axis=0), (self.high_ - self.low_) / 2)
+        self.scale_ = np.where(spread > 0, spread, 1.0)
+        self.bent_ = np.flatnonzero(many & self.curved)
+        self.knots_ = np.quantile(plain[:, self.bent_], [1 / 3, 2 / 3], axis=0)
+
+    def _expand(self, plain: np.ndarray) -> np.ndarray:
+        # Beyond the training range a line is a guess, and one wild value would ruin the blend.
+        plain = plain.clip(self.low_, self.high_)
+        standard = (plain - self.mean_) / self.scale_
+        bends = [abs(plain[:, self.bent_] - knot) / self.scale_[self.bent_] for knot in self.knots_]
+        parts = [np.zeros((len(plain), 1)), standard, *(0.7 * bend for bend in bends)]
+        if self.by_last:
+            last = self.indicators_.source == len(self.indicators_.fill) - 1
+            arms, others = standard[:, last], standard[:, ~last]
+            # The treatment itself is all but free of the penalty, and its interactions are not.
+            parts += [
+                30 * arms,
+                *(0.3 * arm[:, None] * others for arm in arms.T[-max(len(arms.T) - 1, 1) :]),
+            ]
+        return np.hstack(parts)
+
+
+class BoostedLearner(BaseEstimator):
+    """scikit-learn's histogram booster, stopped early on a held-out share of the rows."""
+
+    def __init__(self, learning_rate: float = 0.15, leaves: int = 6) -> None:
+        self.learning_rate = learning_rate
+        self.leaves = leaves
+
+    def fit(self, features: Features, target: np.ndarray, design: Design, seed: int = 0) -> Self:
+        rows = _at_most(BOOSTED_ROWS, target, seed)
+        features, target, weights = features.take(rows), target[rows], design.weights[rows]
+        self.bins_ = Bins.fit(features, max_bins=63)
+        binary = is_binary(target)
+        kind = HistGradientBoostingClassifier if binary else HistGradientBoostingRegressor
+        rarest = min(target.sum(), len(target) - target.sum()) if binary else len(target)
+        nominal = nominal_splits(self.bins_)
+        self.model_ = kind(
+            learning_rate=self.learning_rate,
+            max_iter=300 if rarest >= 20 else 10,
+            max_leaf_nodes=self.leaves * (1 + (len(rows) > 20_000)),
+            min_samples_leaf=10,
+            l2_regularization=3.0,
+            max_bins=64,
+            categorical_features=nominal if nominal.any() else None,
+            early_stopping=bool(rarest >= 20),
+            validation_fraction=0.15,
+            n_iter_no_change=8,
+            tol=0.0 if binary else 1e-5 * target.var(),
+            random_state=seed,
+        ).fit(self._matrix(features), target, weights if design.is_weighted else None)
+        return self
+
+    def predict(self, features: Features) -> np.ndarray:
+        blocks = np.array_split(np.arange(len(features)), len(features) // PREDICTED_ROWS + 1)
+        matrices = (self._matrix(features.take(block)) for block in blocks)
+        return np.concatenate([_mean_response(self.model_, matrix) for matrix in matrices])
+
+    def _matrix(self, features: Features) -> np.ndarray:
+        codes = self.bins_.transform(features)
+        # A column with one bin has nothing to offer but its gaps, and the library wants a value.
+        gap = np.where(self.bins_.sizes > 1, np.nan, 1.0)
+        return np.where(codes == MISSING, gap, codes)
+
+
+class ForestLearner(BaseEstimator):
+    """Our honest regression forest. Cross-fitting uses its out-of-bag predictions, not folds."""
+
+    def __init__(self, n_trees: int = 200, min_leaf: int = 5) -> None:
+        self.n_trees = n_trees
+        self.min_leaf = min_leaf
+
+    def grow(
+        self,
+        features: Features,
+        target: np.ndarray,
+        design: Design,
+        seed: int,
+        where: np.ndarray | None = None,
+        n_jobs: int | None = 1,
+    ) -> Grown:
+        size = {"n_trees": self.n_trees, "min_leaf": self.min_leaf}
+        binned = Binned.of(features)
+        return grow(binned, target, design, where=where, seed=seed, n_jobs=n_jobs, **size)
+
+    def fit(self, features: Features, target: np.ndarray, design: Design, seed: int = 0) -> Self:
+        self.trees_ = self.grow(
+            features, target, Design.of(len(design), design.weights), seed
+        ).trees
+        return self
+
+    def predict(self, features: Features) -> np.ndarray:
+        return self.trees_.predict(features).estimate
+
+
+class OutsideLearner(BaseEstimator):
+    """Any scikit-learn learner. It sees numbers and indicators, with no gaps."""
+
+    def __init__(self, estimator: Any) -> None:
+        self.estimator = estimator
+
+    def fit(self, features: Features, target: np.ndarray, design: Design, seed: int = 0) -> Self:
+        self.indicators_ = Indicators.fit(features)
+        self.model_ = model = clone(self.estimator)
+        if is_classifier(model) and not is_binary(target):
+            raise InputError(
+                f"{model!r} is a classifier, but its target is an amount. Use a regressor."
+            )
+        unseeded = [
+            name
+            for name, value in model.get_params().items()
+            if name.endswith("random_state") and value is None
+        ]
+        model.set_params(**dict.fromkeys(unseeded, seed))
+        weighting = {_weight_argument(model): design.weights} if design.is_weighted else {}
+        target = target.astype(int) if is_classifier(model) else target
+        model.fit(self.indicators_.transform(features), target, **weighting)
+        return self
+
+    def predict(self, features: Features) -> np.ndarray:
+        return _mean_response(self.model_, self.indicators_.transform(features)).astype(float)
+
+
+def _weight_argument(model: Any) -> str:
+    if isinstance(model, Pipeline):
+        name, last = model.steps[-1]
+        return f"{name}__{_weight_argument(last)}"
+    if not has_fit_parameter(model, "sample_weight") and not has_fit_parameter(model, "params"):
+        raise InputError(
+            f"{type(model).__name__} takes no sample weights, and this study is weighted. "
+            "Choose a learner that does."
+        )
+    return "sample_weight"
+
+
+class ConstantLearner(BaseEstimator):
+    """The weighted mean."""
+
+    def fit(self, features: Features, target: np.ndarray, design: Design, seed: int = 0) -> Self:
+        self.mean_ = float(np.average(target, weights=design.weights))
+        return self
+
+    def predict(self, features: Features) -> np.ndarray:
+        return np.full(len(features), self.mean_)
+
+
+_NAMED = {
+    "constant": ConstantLearner(),
+    "linear": LinearLearner(),
+    "curved": LinearLearner(curved=True),
+    "boosted": BoostedLearner(),
+    "forest": ForestLearner(),
+}
+_OURS = (ConstantLearner, LinearLearner, BoostedLearner, ForestLearner, OutsideLearner)
+
+
+def as_learner(model: Any) -> Any:
+    """A fresh learner from one of ours, its name, or a scikit-learn estimator."""
+    if isinstance(model, str) and model in _NAMED:
+        return clone(_NAMED[model])
+    if isinstance(model, type) or not hasattr(model, "fit"):
+        raise InputError(
+            f"{model!r} is not a learner. Give a scikit-learn estimator, such as "
+            f"LogisticRegression(), or one of: {', '.join(_NAMED)}."
+        )
+    return clone(model) if isinstance(model, _OURS) else OutsideLearner(model)
+
+
+def fit_learner(
+    model: Any, features: Features, target: np.ndarray, design: Design, seed: int = 0
+) -> Any:
+    """A fitted copy of the learner, or the mean where there is next to nothing to learn from."""
+    learnable = len(target) >= 4 and np.ptp(target) > 0
+    return as_learner(model if learnable else "constant").fit(features, target, design, seed)

@@ -1,0 +1,202 @@
+"""From covariates, treatment and outcome to doubly robust scores."""
+
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from forwhom.adjust.crossfit import blend_weights, choose_folds, cross_fit, held_out
+from forwhom.adjust.models import LinearLearner, OutsideLearner, as_learner
+from forwhom.adjust.scores import Scores
+from forwhom.core.design import Design
+from forwhom.core.errors import InputError
+from forwhom.core.seeds import derive
+from forwhom.data.cohort import Outcome, Treatment
+from forwhom.data.features import Column, Features
+from forwhom.forest.grow import Binned, grow
+
+BLEND = ("constant", "linear", "curved", "boosted", "forest")
+QUICK_BLEND = ("constant", "linear", "forest")
+
+
+@dataclass(frozen=True, eq=False)
+class Adjuster:
+    """The people, their folds and the seed: what every nuisance model of one sample shares."""
+
+    features: Features
+    treatment: Treatment
+    design: Design
+    folds: np.ndarray
+    seed: int = 0
+    n_jobs: int | None = -1
+
+    @classmethod
+    def of(
+        cls,
+        features: Features,
+        treatment: Treatment,
+        design: Design,
+        seed: int = 0,
+        n_jobs: int | None = -1,
+    ) -> "Adjuster":
+        folds = choose_folds(design, seed, None if treatment.is_dose else treatment.values)
+        return cls(features, treatment, design, folds, seed, n_jobs)
+
+    def predict(
+        self, models: Any, target: np.ndarray, label: str, where: np.ndarray | None = None
+    ) -> np.ndarray:
+        """The held-out expectation of `target` given the covariates."""
+        work: dict[str, Any] = {"seed": derive(self.seed, label), "n_jobs": self.n_jobs}
+        sample = (self.features, target, self.design, self.folds)
+        return cross_fit(models, *sample, where=where, label=label, **work)
+
+    def propensity(self, model: Any = None) -> np.ndarray:
+        """People by arms, from learners or from known chances. For a dose, see `Scores`."""
+        model = BLEND if model is None else model
+        received, n_arms = self.treatment.values, len(self.treatment.arms)
+        if _is_known(model):
+            return _known_propensity(np.asarray(model, float), self.treatment)
+        if self.treatment.is_dose:
+            dose = self.predict(model, received, "Modelling the dose")
+            return np.column_stack([1 - dose, dose])
+        arms = range(1 if n_arms == 2 else 0, n_arms)
+        chances = [self.predict(model, (received == k) * 1.0, "Modelling treatment") for k in arms]
+        chances = [1 - chances[0], *chances] if n_arms == 2 else chances
+        shares = np.bincount(received.astype(int), self.design.weights) / len(received)
+        bounded = np.maximum(np.column_stack(chances), least_chance(shares, len(received)))
+        return bounded / bounded.sum(axis=1, keepdims=True)
+
+    def by_treatment(
+        self, models: Any, target: np.ndarray, settings: np.ndarray, label: str
+    ) -> np.ndarray:
+        """Held-out expectations, people by (1 + settings): as treated, then under each setting.
+
+        Our learners pool the arms, with the treatment as one more column.
+        """
+        where, treatment = ~np.isnan(target), self.treatment
+        learners = [
+            as_learner(m) for m in (models if isinstance(models, list | tuple) else [models])
+        ]
+        for learner in learners:
+            if isinstance(learner, LinearLearner):
+                learner.set_params(by_last=True)
+        column = Column("(treatment)", "treatment", treatment.arms or None)
+        features = self.features.join(Features((column,), treatment.values[:, None]))
+        sample = (features, target, self.design, self.folds, where)
+        each = held_out(
+            learners, *sample, list(settings), derive(self.seed, label), self.n_jobs, label
+        )
+
+        def blended(rows: np.ndarray) -> np.ndarray:
+            shares = blend_weights(each[:, 0, rows].T, target[rows], self.design.weights[rows])
+            return np.tensordot(shares, each, 1).T
+
+        return blended(where)
+
+    def expected(self, model: Any, target: np.ndarray) -> np.ndarray:
+        """People by arms: the expected outcome under each. A user's learner is fitted arm by arm."""
+        arms, label = np.arange(len(self.treatment.arms)), "Modelling the outcome"
+        if hasattr(model, "fit") and isinstance(as_learner(model), OutsideLearner):
+            rows = (~np.isnan(target) & (self.treatment.values == arm) for arm in arms)
+            return np.column_stack([self.predict(model, target, label, where) for where in rows])
+        return self.by_treatment(model, target, arms, label)[:, 1:]
+
+    def completed(self, target: np.ndarray, expected: np.ndarray) -> np.ndarray:
+        """A stand-in for an outcome with gaps, with the same mean if either model is right."""
+        seen = ~np.isnan(target)
+        if seen.all():
+            return target
+        chance = self.by_treatment(QUICK_BLEND, seen * 1.0, np.empty(0), "Modelling missingness")
+        chance = chance[:, 0].clip(least_chance(seen.mean(), len(seen)), 1)
+        return expected + np.where(seen, target - expected, 0.0) / chance
+
+    def scores(self, outcome: Outcome, propensity: np.ndarray, model: Any = None) -> Scores:
+        model = BLEND if model is None else model
+        if self.treatment.is_dose:
+            return self._dose_scores(outcome, propensity, model)
+        received, bounds = self.treatment.values, possible_range(outcome)
+        expected = self.expected(model, outcome.values).clip(*bounds)
+        own = expected[np.arange(len(received)), received.astype(int)]
+        values = self.completed(outcome.values, own)
+        return Scores.of(values, received, expected, propensity, self.design, self.folds, bounds)
+
+    def _dose_scores(self, outcome: Outcome, propensity: np.ndarray, model: Any) -> Scores:
+        """The slope of outcome on dose among like people, corrected for the models' errors."""
+        dose, values = self.treatment.values, outcome.values
+        if not outcome.observed.all():
+            own = self.by_treatment(model, values, np.empty(0), "Modelling the outcome")[:, 0]
+            values = self.completed(values, own)
+        mean = self.predict(model, values, "Modelling the outcome")
+        y, w = values - mean, dose - propensity[:, 1]
+        spread = self.dose_variance(w)
+        work: dict[str, Any] = {"seed": derive(self.seed, "slope"), "n_jobs": self.n_jobs}
+        forest = grow(
+            Binned.of(self.features), y, self.design, treatment=w, n_trees=200, min_leaf=20, **work
+        )
+        slope = forest.out_of_bag(self.n_jobs).estimate
+        effect = slope + w * (y - slope * w) / spread
+        expected = mean[:, None] + slope[:, None] * (np.arange(2) - propensity[:, 1:])
+        scores = np.column_stack([np.zeros(len(y)), effect])
+        parts = (propensity, dose, values, self.folds, self.design, possible_range(outcome))
+        return Scores(scores, expected, *parts, is_dose=True)
+
+    def dose_variance(self, residual: np.ndarray) -> np.ndarray:
+        """How much the dose varies among like people."""
+        squares = residual**2
+        variance = self.predict(QUICK_BLEND, squares, "Modelling the dose's spread")
+        return np.maximum(variance, 0.2 * np.average(squares, weights=self.design.weights))
+
+
+def fit_scores(
+    features: Features,
+    treatment: Treatment,
+    outcome: Outcome,
+    design: Design,
+    *,
+    propensity_model: Any = None,
+    outcome_model: Any = None,
+    folds: np.ndarray | None = None,
+    seed: int = 0,
+    n_jobs: int | None = -1,
+) -> Scores:
+    """Cross-fit both nuisance models. By default each is a blend of linear models and trees."""
+    adjuster = Adjuster.of(features, treatment, design, seed, n_jobs)
+    if folds is not None:
+        adjuster = replace(adjuster, folds=folds)
+    return adjuster.scores(outcome, adjuster.propensity(propensity_model), outcome_model)
+
+
+def possible_range(outcome: Outcome) -> tuple[float, float]:
+    if outcome.kind == "continuous":
+        return float(np.nanmin(outcome.values)), float(np.nanmax(outcome.values))
+    return 0.0, outcome.horizon or 1.0
+
+
+def least_chance(share: Any, n: int) -> Any:
+    """The floor under an estimated chance, so that nobody's weight is huge.
+
+    It falls with the sample size as 5 / (sqrt(n) log n), and stays far below a rare arm's share.
+    """
+    return np.minimum(5 / (np.sqrt(n) * np.log(n)), share / 25)
+
+
+def _is_known(model: Any) -> bool:
+    first = model[0] if isinstance(model, list | tuple) else model
+    return isinstance(first, Real) or hasattr(first, "__array__")
+
+
+def _known_propensity(chance: np.ndarray, treatment: Treatment) -> np.ndarray:
+    n, n_arms = len(treatment.values), len(treatment.arms)
+    if n_arms == 2 and chance.shape in ((), (n,)):
+        chance = np.stack([1 - chance, chance], axis=-1)
+    if chance.shape not in ((n_arms,), (n, n_arms)) or not np.allclose(chance.sum(axis=-1), 1):
+        raise InputError(
+            "A known propensity is the chance of treatment: one number, or one for each person. "
+            f"With several arms, give a chance for each of {treatment.arms}, adding up to 1."
+        )
+    if not ((chance > 0) & (chance < 1)).all():
+        raise InputError(
+            "A known propensity must be above 0 and below 1, with no gaps. Correct it."
+        )
+    return np.broadcast_to(chance, (n, n_arms)).copy()

@@ -1,0 +1,132 @@
+"""Who could have had either treatment, and what sets the others apart."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from forwhom.adjust.scores import Target
+from forwhom.core.design import Design
+from forwhom.core.errors import InputError
+from forwhom.core.result import Result
+from forwhom.data.bins import MISSING, Bins
+from forwhom.data.cohort import Treatment
+from forwhom.data.features import Features
+from forwhom.data.rules import Condition
+
+# An arm is out of a person's reach if their chance of it is below this part of the arm's share:
+# 5% where two arms are equal.
+REACH = 0.1
+POOR_SHARE = 0.1  # overlap is poor when this share of people have an arm out of reach,
+EMPTY_SHARE = 0.02  # or when this share do, and next to none of them had that arm
+LEAST_SHARE = 0.1  # with fewer people than this left, there is no overlap
+LEAST_PER_ARM = 5
+MIN_DOSE_SPREAD = 0.02  # of the dose's variance, that covariates must leave unexplained
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Overlap(Result):
+    """`comparable` marks the people who could have had any arm that the target needs.
+
+    Where overlap is `poor`, `marker` is the one condition that best picks out the others, and
+    `marker_shares` are the shares of them, and of the comparable people, who meet it.
+    """
+
+    propensity: np.ndarray
+    received: np.ndarray
+    weights: np.ndarray
+    arms: tuple[str, ...]
+    comparable: np.ndarray
+    poor: bool = False
+    marker: Condition | None = None
+    marker_shares: tuple[float, float] = (0.0, 0.0)
+
+    @property
+    def n_outside(self) -> int:
+        return int((~self.comparable).sum())
+
+    def to_frame(self) -> pd.DataFrame:
+        """For each arm, its people and how many of them have no counterpart in another."""
+        own = [self.received == arm for arm in range(len(self.arms))]
+        counts = [(rows.sum(), (rows & ~self.comparable).sum()) for rows in own]
+        return pd.DataFrame(counts, index=list(self.arms), columns=["people", "outside"])
+
+
+def assess_overlap(
+    features: Features,
+    treatment: Treatment,
+    design: Design,
+    propensity: np.ndarray,
+    target: Target = "all",
+) -> Overlap:
+    """Judge overlap from the treatment alone, never the outcome. Refuse a study that has none."""
+    facts = (propensity, treatment.values, design.weights, treatment.arms)
+    if treatment.is_dose:
+        _check_dose(features, treatment, design, propensity[:, 1])
+        return Overlap(*facts, np.ones(len(design), bool))
+    own = treatment.values[:, None] == np.arange(len(treatment.arms))
+    shares = np.average(own, axis=0, weights=design.weights)
+    out_of_reach = propensity < REACH * shares
+    either = ~out_of_reach.any(axis=1)
+    if (
+        np.average(either, weights=design.weights) < LEAST_SHARE
+        or (own[either].sum(axis=0) < np.minimum(LEAST_PER_ARM, own.sum(axis=0) / 2)).any()
+    ):
+        raise _no_overlap(features, treatment, own[:, shares.argmin()], design)
+    # The effect in the treated needs only that each of them could have gone without.
+    needed = {"treated": [0], "untreated": list(range(1, own.shape[1])), "overlap": []}
+    out_of_reach = out_of_reach[:, arms := needed.get(target, list(range(own.shape[1])))]
+    outside = out_of_reach.any(axis=1)
+    share = np.average(outside, weights=design.weights)
+    # Were their chances even a third of the limit, this many would have had the arm all the same.
+    expected = (out_of_reach * shares[arms]).sum() * REACH / 3
+    empty = (out_of_reach & own[:, arms]).sum() < expected / 4 and expected > 1
+    if not (share > POOR_SHARE or (share > EMPTY_SHARE and empty)):
+        return Overlap(*facts, ~outside)
+    marker = best_marker(features, outside, design.weights)
+    if marker is None:
+        return Overlap(*facts, ~outside, poor=True)
+    meets = marker.mask(features)
+    among = (np.average(meets[rows], weights=design.weights[rows]) for rows in (outside, ~outside))
+    return Overlap(*facts, ~outside, True, marker, (float(next(among)), float(next(among))))
+
+
+def best_marker(features: Features, marked: np.ndarray, weights: np.ndarray) -> Condition | None:
+    """The condition on one column that best tells the marked people from the rest."""
+    bins, best, best_gain = Bins.fit(features, max_bins=100), None, 0.0
+    centred = weights * (marked - np.average(marked, weights=weights))
+    for j, codes in enumerate(bins.by_column(features)):
+        excess, size = np.bincount(codes, centred, 256), np.bincount(codes, weights, 256)
+        order = np.arange(bins.sizes[j])
+        if bins.nominal[j]:
+            order = np.argsort(excess[order] / np.maximum(size[order], 1e-12))
+        for run in (order, order[::-1]):
+            for missing in (False, True):
+                inside = np.append(0, np.cumsum(excess[run])) + missing * excess[MISSING]
+                weight = np.append(0, np.cumsum(size[run])) + missing * size[MISSING]
+                gains = inside / np.sqrt(np.maximum(weight * (size.sum() - weight), 1e-6))
+                if gains.max() > best_gain + 1e-6:
+                    best_gain, best = gains.max(), bins.condition(j, run[: gains.argmax()], missing)
+    return best
+
+
+def _no_overlap(
+    features: Features, treatment: Treatment, marked: np.ndarray, design: Design
+) -> InputError:
+    marker = best_marker(features, marked, design.weights)
+    column = marker.column.name if marker else features.names[0]
+    return InputError(
+        f"There is no overlap: the covariates all but decide {treatment.name!r}, so there are no "
+        f"like people to compare. The column {column!r} separates the groups most. If it is not a "
+        "cause of the outcome, or follows treatment, leave it out of the covariates. Otherwise "
+        "these data cannot answer the question."
+    )
+
+
+def _check_dose(
+    features: Features, treatment: Treatment, design: Design, expected: np.ndarray
+) -> None:
+    dose, weights = treatment.values, design.weights
+    mean = np.average(dose, weights=weights)
+    if weights @ (dose - expected) ** 2 < MIN_DOSE_SPREAD * (weights @ (dose - mean) ** 2):
+        raise _no_overlap(features, treatment, dose > mean, design)

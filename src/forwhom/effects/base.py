@@ -1,0 +1,155 @@
+"""What every model of individual effects shares: how it is fitted, and how it answers."""
+
+import warnings
+import zlib
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, clone
+from sklearn.utils.validation import check_is_fitted
+
+from forwhom.adjust.nuisance import Adjuster
+from forwhom.adjust.overlap import assess_overlap
+from forwhom.adjust.scores import Scores
+from forwhom.core.design import Design
+from forwhom.core.errors import ForwhomWarning, InputError
+from forwhom.core.estimate import intervals_frame
+from forwhom.core.seeds import RandomState, to_seed
+from forwhom.data.cohort import Outcome
+from forwhom.data.features import Column, Features
+from forwhom.data.fitting import one_per_row, remember_columns, row_labels
+from forwhom.data.roles import read_outcome, read_treatment
+
+Effects = tuple[np.ndarray, np.ndarray | None]  # estimates, and standard errors if there are any
+
+
+class EffectModel(BaseEstimator):
+    """A model of the effect given covariates: always treated minus untreated.
+
+    A subclass has the five parameters below, and supplies `_fit` and `_predict` for two arms.
+    With more arms, a copy is fitted for each against the reference, and answers get a column
+    (or group of columns) for each. `columns_` are the columns that prediction needs.
+    """
+
+    modifiers: Sequence[str] | None
+    propensity_model: Any
+    outcome_model: Any
+    n_jobs: int | None
+    random_state: RandomState
+
+    columns_: tuple[Column, ...]
+    effects_: pd.DataFrame
+    scores_: Scores
+
+    def _fit(self, features: Features, scores: Scores) -> Effects:
+        """Learn from the modifiers and two arms' scores. Gives the rows' held-out effects."""
+        raise NotImplementedError
+
+    def _predict(self, features: Features) -> Effects:
+        raise NotImplementedError
+
+    def _scores(self, adjuster: Adjuster, outcome: Outcome) -> Scores:
+        """Fit the nuisance models."""
+        propensity = adjuster.propensity(self.propensity_model)
+        return adjuster.scores(outcome, propensity, self.outcome_model)
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        treatment: Any,
+        *,
+        sample_weight: Any = None,
+        cluster: Any = None,
+        strata: Any = None,
+        **coding: Any,
+    ) -> Self:
+        """Adjust for every column of X, and model the effect along the `modifiers` among them.
+
+        `coding` takes `treated`, `control`, `dose`, `event`, `time` and `horizon`, as `analyze`
+        does, with `time` as an array. A missing `y` is weighted for.
+        """
+        features = Features.of(X)
+        cohort_treatment, outcome = _read_roles(X, y, treatment, coding)
+        design = Design.of(len(features), sample_weight, cluster, strata)
+        seed = to_seed(self.random_state)
+        adjuster = Adjuster.of(features, cohort_treatment, design, seed, self.n_jobs)
+        scores = self._scores(adjuster, outcome)
+        overlap = assess_overlap(features, cohort_treatment, design, scores.propensity)
+        if overlap.poor:
+            warnings.warn(
+                f"Overlap is poor: {overlap.n_outside} people, mostly where {overlap.marker}, had "
+                "next to no chance of one treatment. Their effects, and the average in everyone, "
+                "are extrapolation. Use scores_.average('overlap'), or analyze(), which leaves them out.",
+                ForwhomWarning,
+                stacklevel=2,
+            )
+        self.fit_scores(features, scores, cohort_treatment.arms)
+        self.effects_.index = row_labels(X)
+        return self
+
+    def fit_scores(self, features: Features, scores: Scores, arms: Sequence[str] = ()) -> Self:
+        """Fit to scores that exist already, so that several models can share their nuisances."""
+        features = features.select(self.modifiers or features.names)
+        remember_columns(self, features)
+        self.scores_, self.bounds_ = scores, scores.effect_bounds
+        self.df_ = scores.design.degrees_of_freedom()
+        self.training_checksum_ = _checksum(features)
+        self.arm_models_: dict[str, Self] = {}
+        if scores.n_arms == 2:
+            self.effects_ = intervals_frame(*self._fit(features, scores), self.bounds_, self.df_)
+            return self
+        for k, arm in enumerate(arms[1:] or map(str, range(1, scores.n_arms)), start=1):
+            self.arm_models_[arm] = clone(self).fit_scores(features, scores.contrast(k))
+        self.effects_ = pd.concat({arm: m.effects_ for arm, m in self.arm_models_.items()}, axis=1)
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The effect for each new row. For the training rows, use `effects_`."""
+        answer = self._answer(X)
+        if self.arm_models_:
+            return answer.xs("estimate", axis=1, level=1).to_numpy(copy=True)
+        return answer["estimate"].to_numpy(copy=True)
+
+    def predict_interval(self, X: Any) -> pd.DataFrame:
+        """Estimate, standard error and 95% interval of the effect at each new row."""
+        answer = self._answer(X)
+        if "se" not in answer.columns.get_level_values(-1):
+            raise InputError(
+                f"This {type(self).__name__} has no intervals. Use predict(), or a CausalForest."
+            )
+        return answer.set_axis(row_labels(X))
+
+    def _answer(self, X: Any) -> pd.DataFrame:
+        check_is_fitted(self, "columns_")
+        features = Features.like(self.columns_, X)
+        if not isinstance(X, Features) and _checksum(features) == self.training_checksum_:
+            warnings.warn(
+                "These are the training rows, so each prediction has seen its own outcome. "
+                "Use effects_, which holds their held-out estimates.",
+                ForwhomWarning,
+                stacklevel=3,
+            )
+        if self.arm_models_:
+            return pd.concat({a: m._answer(features) for a, m in self.arm_models_.items()}, axis=1)
+        return intervals_frame(*self._predict(features), self.bounds_, self.df_)
+
+
+def _checksum(features: Features) -> int:
+    return zlib.crc32(np.ascontiguousarray(features.values.T).data)
+
+
+def _read_roles(X: Any, y: Any, treatment: Any, coding: dict[str, Any]) -> tuple[Any, Outcome]:
+    received = one_per_row(treatment, X, "treatment")
+    if gaps := int(received.isna().sum()):
+        raise InputError(
+            f"The treatment is missing in {gaps} rows. Remove those rows, or use analyze(), "
+            "which leaves them out and counts them."
+        )
+    arms = {key: coding.pop(key) for key in ("treated", "control", "dose") if key in coding}
+    if coding.get("time") is not None:
+        coding["time"] = one_per_row(coding["time"], X, "time")
+    outcome = read_outcome(one_per_row(y, X, "y"), "higher", **coding)
+    return read_treatment(received, **arms), outcome

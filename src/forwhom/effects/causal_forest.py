@@ -1,0 +1,93 @@
+"""The causal forest: honest trees on a centred outcome and treatment."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from forwhom.adjust.models import ForestLearner
+from forwhom.adjust.nuisance import Adjuster, possible_range
+from forwhom.adjust.scores import Scores
+from forwhom.core.seeds import RandomState, derive, to_seed
+from forwhom.data.cohort import Outcome
+from forwhom.data.features import Features
+from forwhom.effects.base import EffectModel, Effects
+from forwhom.forest.grow import Binned, check_counts, grow
+
+
+class CausalForest(EffectModel):
+    """Individual effects with intervals, from trees that split on some rows and estimate on others.
+
+    Trees grow in pairs, so an odd `n_trees` is rounded up. Each child keeps `min_leaf` splitting
+    rows of each arm. Outcome and treatment are first centred, by default on a blend of a linear
+    model and a forest a quarter the size. `propensity_model` and `outcome_model` take any
+    scikit-learn learner instead, and the former also a trial's known chance of treatment.
+    """
+
+    def __init__(
+        self,
+        n_trees: int = 2000,
+        *,
+        min_leaf: int = 5,
+        modifiers: Sequence[str] | None = None,
+        propensity_model: Any = None,
+        outcome_model: Any = None,
+        n_jobs: int | None = -1,
+        random_state: RandomState = 0,
+    ) -> None:
+        self.n_trees = n_trees
+        self.min_leaf = min_leaf
+        self.modifiers = modifiers
+        self.propensity_model = propensity_model
+        self.outcome_model = outcome_model
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each modifier's share of the splits near the root."""
+        models = self.arm_models_.values() or [self]
+        return np.mean([model.trees_.importance() for model in models], axis=0)
+
+    def _scores(self, adjuster: Adjuster, outcome: Outcome) -> Scores:
+        check_counts(n_trees=self.n_trees, min_leaf=self.min_leaf)
+        blend = ("constant", "linear", ForestLearner(max(50, self.n_trees // 4)))
+        chosen = self.propensity_model
+        propensity = adjuster.propensity(blend if chosen is None else chosen)
+        if self.outcome_model is not None:
+            return adjuster.scores(outcome, propensity, self.outcome_model)
+        if (
+            len(adjuster.treatment.arms) != 2
+            or outcome.kind == "time"
+            or not outcome.observed.all()
+        ):
+            return adjuster.scores(outcome, propensity, blend)
+        # One mean for both arms is all that centring needs. `_fit` then parts it by the effect.
+        mean = adjuster.predict(blend, outcome.values, "Modelling the outcome")
+        expected, received = np.column_stack([mean, mean]), adjuster.treatment.values
+        rest = (adjuster.design, adjuster.folds, possible_range(outcome))
+        return Scores.of(outcome.values, received, expected, propensity, *rest)
+
+    def _fit(self, features: Features, scores: Scores) -> Effects:
+        y, w = scores.residuals()
+        grown = grow(
+            Binned.of(features),
+            y,
+            scores.design,
+            treatment=w,
+            where=~np.isnan(scores.received),
+            n_trees=self.n_trees,
+            min_leaf=self.min_leaf,
+            seed=derive(to_seed(self.random_state), "causal forest"),
+            n_jobs=self.n_jobs,
+            label="Growing the causal forest",
+        )
+        self.trees_ = grown.trees
+        effect, variance = grown.out_of_bag(self.n_jobs)
+        if not scores.is_dose and np.array_equal(*scores.expected.T):
+            self.scores_ = scores.parted_by(effect)
+        return effect, np.sqrt(variance)
+
+    def _predict(self, features: Features) -> Effects:
+        effect, variance = self.trees_.predict(features, self.n_jobs)
+        return effect, np.sqrt(variance)
