@@ -1,1 +1,77 @@
 """The forwhom command."""
+
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Annotated, Any
+
+import typer
+
+from forwhom.core.errors import ForwhomError, ForwhomWarning, InputError
+
+# Each is the `command` of the module of that name, which is imported only when it is called for.
+COMMANDS = {
+    "demo": "Run two example studies on public data.",
+    "analyze": "Estimate a treatment's effect, and find who benefits.",
+    "scan": "Search for subgroups that respond unusually.",
+    "hazard": "Model risk over time, with covariates that change.",
+    "predict": "Apply a saved model to new people.",
+    "describe": "Show how each column of a file is read.",
+    "run": "Repeat a study from its study.toml.",
+}
+INPUT_FAULT, INTERRUPTED = 2, 130
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command and return its exit status."""
+    arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            _app(arguments[0])(arguments, prog_name="forwhom")
+    except ForwhomError as error:
+        typer.echo(f"Error: {error}", err=True)
+        return INPUT_FAULT if isinstance(error, InputError) else 1
+    except MemoryError:
+        typer.echo("Error: out of memory. Use fewer rows or covariates, or fewer --jobs.", err=True)
+        return 1
+    except (KeyboardInterrupt, SystemExit) as stop:
+        status = int(getattr(stop, "code", INTERRUPTED) or 0)
+        if status == INTERRUPTED:
+            typer.echo("Stopped. No output was left half written.", err=True)
+        return status
+    return 0
+
+
+def _app(chosen: str) -> typer.Typer:
+    app = typer.Typer(
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
+    app.callback()(_forwhom)
+    for name, summary in COMMANDS.items():
+        command = import_module(f"forwhom.cli.{name}").command if name == chosen else lambda: None
+        app.command(name, short_help=summary)(command)
+    return app
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"forwhom {import_module('forwhom').__version__}")
+        raise typer.Exit
+
+
+def _forwhom(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """What works, for whom, and when: from a table of patients to a report."""
+
+
+def _show_warning(message: Any, category: type[Warning], *where: Any, **more: Any) -> None:
+    label = "Note" if issubclass(category, ForwhomWarning) else category.__name__
+    typer.echo(f"{label}: {message}", err=True)

@@ -1,12 +1,14 @@
 """A study's options, the same in the command, in Python and in the study file."""
 
+import csv
 import difflib
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import BeforeValidator, ConfigDict, Field, ValidationError, field_validator
 
 from forwhom.core.errors import InputError
+from forwhom.data.reading import Reading
 
 
 def _text(value: Any) -> Any:
@@ -18,10 +20,16 @@ def _text(value: Any) -> Any:
     return str(value) if isinstance(value, int | float) else value
 
 
+def split_names(text: str) -> list[str]:
+    """Names with commas between them. A name that has a comma of its own goes in double quotes."""
+    rows = csv.reader(text.splitlines(), skipinitialspace=True)
+    return [name.strip() for row in rows for name in row if name.strip()]
+
+
 def _names(value: Any) -> Any:
-    """Any collection of names, or one text with commas between them."""
+    """Any collection of names, or one text that lists them."""
     if isinstance(value, str):
-        return [name.strip() for name in value.split(",") if name.strip()]
+        return split_names(value)
     if value is None:
         return []
     if not isinstance(value, Iterable):
@@ -47,7 +55,7 @@ Text = Annotated[str, BeforeValidator(_text)]
 Names = Annotated[list[str], BeforeValidator(_names)]
 
 
-class Options(BaseModel):
+class Options(Reading):
     """What every kind of study shares. A field's description is its line in `--help`."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
@@ -63,6 +71,11 @@ class Options(BaseModel):
     min_cell: int = Field(11, ge=0, description="The smallest count of people that is shown.")
     seed: int = Field(0, ge=0, description="The same seed gives the same numbers.")
     jobs: int = Field(-1, description="Threads to use, or -1 for every core.")
+
+    @field_validator("missing", "numeric", "recode", mode="before")
+    @classmethod
+    def _one_or_many(cls, value: Any) -> Any:
+        return _names([value] if isinstance(value, str) else value)
 
     @classmethod
     def parse(cls, options: Mapping[str, Any]) -> Self:

@@ -14,6 +14,8 @@ from forwhom.core.errors import InputError
 from forwhom.study.options import Options
 
 FORMAT = 1
+# The package's own data are named without a path, so that the demo repeats on any machine.
+_EXAMPLE, _EXAMPLES = "example:", Path(__file__).resolve().parents[1] / "data" / "datasets"
 _HEADER = "# To repeat this study: forwhom run study.toml\n# Paths count from this file's folder.\n"
 _NO_FILE = "# The data came from a table in Python, so name their file with --data.\n"
 
@@ -64,7 +66,7 @@ class StudyFile:
         return cls(
             content.get("command", "analyze"),
             content.get("options", {}),
-            None if data is None else (path.parent / Path(data).expanduser()).resolve(),
+            None if data is None else _found_from(path.parent, data),
             content.get("sha256"),
             tuple(content.get("notes", ())),
             content.get("made_with", version("forwhom")),
@@ -86,6 +88,15 @@ class StudyFile:
         same_data = other.data == self.data and other.sha256 in (None, self.sha256)
         mine, theirs = (self.schema.parse({**each.options, "jobs": 1}) for each in (self, other))
         return other.command == self.command and same_data and mine == theirs
+
+    def differences(self, data: Path) -> list[str]:
+        """Why a run on `data`, here and now, may not give the numbers that it first gave."""
+        reasons = list(self.notes)
+        if self.made_with != version("forwhom"):
+            reasons.append(f"The study was first run with forwhom {self.made_with}.")
+        if self.sha256 not in (None, checksum(data)):
+            reasons.append(f"{data} is not the same as the file that was first analysed.")
+        return reasons
 
     def verified_data(self) -> Path:
         """The data file, provided that it is still the one that was analysed."""
@@ -110,11 +121,21 @@ def checksum(path: Path) -> str:
     try:
         with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
+    except FileNotFoundError:
+        raise InputError(f"There is no file {path}. Check its name and folder.") from None
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
 
 
 def _seen_from(folder: Path, data: Path) -> str:
     """A relative path, which moves with a project and keeps the folders above it private."""
+    if data.parent == _EXAMPLES:
+        return _EXAMPLE + data.name
     shares_a_folder = folder.parts[:2] == data.parts[:2]
     return Path(os.path.relpath(data, folder) if shares_a_folder else data).as_posix()
+
+
+def _found_from(folder: Path, data: str) -> Path:
+    if data.startswith(_EXAMPLE):
+        return _EXAMPLES / data.removeprefix(_EXAMPLE)
+    return (folder / Path(data).expanduser()).resolve()

@@ -1,0 +1,5 @@
+"""`python -m forwhom`."""
+
+from forwhom.cli import main
+
+raise SystemExit(main())

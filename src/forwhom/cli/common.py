@@ -1,0 +1,122 @@
+"""What the commands share: flags made from an options model, and progress on the terminal."""
+
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_args, get_origin
+
+import typer
+from pydantic import BaseModel
+from pydantic.fields import FieldInfo
+from rich import progress as bars
+from rich.console import Console
+
+from forwhom.core.progress import listening
+from forwhom.data.reading import Reading
+from forwhom.study.options import split_names
+
+Command = Callable[..., None]
+
+File = Annotated[
+    Path, typer.Argument(metavar="FILE", help="CSV, TSV, Excel, Parquet, Stata, SPSS or SAS.")
+]
+Out = Annotated[Path, typer.Option(metavar="DIR", help="The folder for the report and its files.")]
+SaveModel = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Keep the fitted model, for forwhom predict.")
+]
+
+
+def with_options(model: type[BaseModel]) -> Callable[[Command], Command]:
+    """Give a command a flag for each of the model's fields. Those used arrive in `options`."""
+    fields = model.model_fields
+
+    def decorate(function: Command) -> Command:
+        @wraps(function)
+        def command(**given: Any) -> None:
+            typed = {name: given.pop(name) for name in fields}
+            options = {k: _value(k, each) for k, each in typed.items() if each not in (None, [])}
+            function(**given, options=options)
+
+        own = [
+            each.replace(kind=each.KEYWORD_ONLY)
+            for each in inspect.signature(function).parameters.values()
+            if each.name != "options"
+        ]
+        flags = [_flag(name, fields[name]) for name in _most_particular_first(model)]
+        ordered = sorted([*flags, *own], key=_place)
+        command.__signature__ = inspect.Signature(ordered)  # type: ignore[attr-defined]
+        command.__annotations__ = {each.name: each.annotation for each in ordered}
+        return command
+
+    return decorate
+
+
+def _most_particular_first(model: type[BaseModel]) -> list[str]:
+    declared = (name for each in model.__mro__ for name in inspect.get_annotations(each))
+    return [name for name in dict.fromkeys(declared) if name in model.model_fields]
+
+
+def _place(parameter: inspect.Parameter) -> tuple[bool, bool]:
+    return parameter.default is not parameter.empty, parameter.name in Reading.model_fields
+
+
+def _value(name: str, typed: Any) -> Any:
+    """A list may be given at once or by repeating the flag. A recoding keeps its commas."""
+    if isinstance(typed, list) and name != "recode":
+        return [each for text in typed for each in split_names(text)]
+    return typed
+
+
+def _flag(name: str, field: FieldInfo) -> inspect.Parameter:
+    """Values other than numbers stay text here, and the model checks them."""
+    kinds = [field.annotation, *get_args(field.annotation)]
+    choices = [str(c) for kind in kinds if get_origin(kind) is Literal for c in get_args(kind)]
+    text, flag = field.description or "", f"--{name.replace('_', '-')}"
+    kind: Any = str
+    metavar = "|".join(choices) or ("COL" if text.startswith("Column") else "VALUE")
+    if get_origin(field.annotation) is list:
+        kind, metavar = list[str], "VALUE" if name == "recode" else "A,B"
+    elif set(kinds[1:] or kinds) <= {int, float, type(None)}:
+        kind, metavar = int if int in kinds else float, "N"
+    elif field.annotation is bool:
+        kind, flag = bool, f"{flag}/--no-{flag[2:]}" if field.default else flag
+    if not field.is_required() and field.default not in (None, []) and kind is not bool:
+        text += f"  [default: {field.default}]"
+    option = typer.Option(flag, help=text, metavar=None if kind is bool else metavar)
+    return inspect.Parameter(
+        name,
+        inspect.Parameter.KEYWORD_ONLY,
+        default=inspect.Parameter.empty if field.is_required() else None,
+        annotation=Annotated[kind | None, option],
+    )
+
+
+@contextmanager
+def progress() -> Iterator[None]:
+    """Show the step in hand, with its time left. In a log, each step gets one line."""
+    console = Console(stderr=True)
+    display = bars.Progress(
+        bars.SpinnerColumn(),
+        bars.TextColumn("{task.description}", markup=False),
+        bars.BarColumn(),
+        bars.TimeRemainingColumn(),
+        console=console,
+        transient=True,
+        refresh_per_second=5,
+        disable=not console.is_interactive,
+    )
+    task, seen = display.add_task("Starting", total=None), set()
+
+    def show(label: str, done: int, total: int) -> None:
+        current = display.tasks[0]
+        if label != current.description or done < current.completed:
+            display.reset(task, description=label)
+        display.update(task, completed=done, total=total)
+        if not console.is_interactive and label not in seen:
+            typer.echo(label, err=True)
+        seen.add(label)
+
+    with display, listening(show):
+        yield

@@ -1,0 +1,24 @@
+"""forwhom demo."""
+
+from pathlib import Path
+
+import typer
+
+from forwhom.cli.common import Out
+from forwhom.cli.studies import publish, run_study
+
+
+def command(out: Out = Path("forwhom-demo")) -> None:
+    """Run two example studies on public data that come with forwhom.
+
+    The first asks how quitting smoking changes weight, in the NHANES I Epidemiologic Follow-up
+    Study. The second, in the subfolder "hazard", models a risk that changes over time.
+    """
+    from forwhom.data import examples
+    from forwhom.study.hazard import demo
+    from forwhom.study.output import check_output
+
+    check_output(out / "hazard")
+    run_study("analyze", examples.NHEFS, examples.NHEFS_STUDY, out)
+    typer.echo()
+    publish(demo, out / "hazard")

@@ -1,0 +1,67 @@
+"""The way from a command to a study's output folder."""
+
+import shutil
+import textwrap
+import warnings
+from collections.abc import Callable
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import typer
+
+import forwhom
+from forwhom.cli.common import progress
+from forwhom.core.errors import ForwhomWarning, InputError
+from forwhom.study.study_file import StudyFile
+
+# The modules of each study's options, and its class there. The study is study.<name>.<name>.
+_OPTIONS = {
+    "analyze": ("options", "AnalyzeOptions"),
+    "scan": ("scan_options", "ScanOptions"),
+    "hazard": ("hazard_options", "HazardOptions"),
+}
+
+
+def run_study(
+    command: str, file: Path, options: dict[str, Any], out: Path, save_model: Path | None = None
+) -> None:
+    """Refuse whatever can be refused at once, then run the study and write it out."""
+    if command not in _OPTIONS:
+        raise InputError(f"There is no study {command!r}. Choose from: {', '.join(_OPTIONS)}.")
+    module, name = _OPTIONS[command]
+    checked = getattr(import_module(f"forwhom.study.{module}"), name).parse(options)
+    if save_model is not None:
+        _check_model_path(command, save_model, out)
+
+    def study() -> Any:
+        from forwhom.study.output import check_output
+
+        check_output(out, StudyFile.of(command, checked, file))
+        return getattr(import_module(f"forwhom.study.{command}"), command)(file, **options)
+
+    publish(study, out, save_model)
+
+
+def publish(study: Callable[[], Any], out: Path, save_model: Path | None = None) -> None:
+    with progress():
+        result = study()
+        result.save(out)
+    width = min(shutil.get_terminal_size().columns, 100)
+    for line in result.summary().splitlines():
+        indent = line[: len(line) - len(line.lstrip())]
+        typer.echo(textwrap.fill(line, width, subsequent_indent=indent, break_on_hyphens=False))
+    typer.echo(f"\nReport: {out / 'report.html'}")
+    if save_model is not None:
+        forwhom.save(result.model, save_model)
+        typer.echo(f"Model:  {save_model}")
+
+
+def _check_model_path(command: str, path: Path, out: Path) -> None:
+    if command == "scan":
+        raise InputError("A scan fits no model to save. Leave out --save-model.")
+    if path.is_dir():
+        raise InputError(f"--save-model is the folder {path}. Name a file, such as model.fw.")
+    if out.resolve() in path.resolve().parents:
+        advice = "The model will be in the output folder. Take it out before you share the folder."
+        warnings.warn(advice, ForwhomWarning, stacklevel=1)
