@@ -1,0 +1,101 @@
+"""A fitted log hazard: one curve for each covariate and for time, plus the steps of the trees."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from forwhom.data.features import Features
+from forwhom.hazard import kernel
+from forwhom.hazard.grid import Grid, TimeGrid
+from forwhom.hazard.rows import Rows, column_codes, scratch
+
+_BLOCK = 200_000  # pieces at a time, so that they stay in cache while every box is applied
+
+
+@dataclass(frozen=True, eq=False)
+class LogHazard:
+    """`curves` is columns by codes, with time last. `gains` credits the fit to the same columns."""
+
+    grid: Grid
+    curves: np.ndarray
+    boxes: np.ndarray
+    steps: np.ndarray
+    gains: np.ndarray
+
+    @classmethod
+    def additive(cls, grid: Grid, curves: np.ndarray, gains: np.ndarray) -> "LogHazard":
+        return cls(grid, curves, np.empty((0, 2, 3), np.int32), np.empty(0), gains)
+
+    @classmethod
+    def constant(cls, rows: Rows) -> "LogHazard":
+        exposure, sizes = rows.exposure, rows.grid.sizes
+        at_risk = np.sum(rows.weights * np.exp(rows.offset) * (exposure.stop - exposure.start))
+        curves = np.zeros((len(sizes), sizes.max() + 1))
+        # Half an event keeps the rate above zero where none was seen.
+        curves[-1] = np.log((rows.events.sum() or 0.5) / at_risk)
+        return cls.additive(rows.grid, curves, np.zeros(len(sizes)))
+
+    @classmethod
+    def mean(cls, models: Sequence["LogHazard"]) -> "LogHazard":
+        return cls(
+            models[0].grid,
+            np.mean([model.curves for model in models], axis=0),
+            np.concatenate([model.boxes for model in models]),
+            np.concatenate([model.steps for model in models]) / len(models),
+            np.mean([model.gains for model in models], axis=0),
+        )
+
+    @property
+    def time(self) -> TimeGrid:
+        return self.grid.time
+
+    @property
+    def time_curve(self) -> np.ndarray:
+        return self.curves[-1, : len(self.time) + 1]
+
+    def covariate_curves(self, codes: np.ndarray) -> np.ndarray:
+        total = np.zeros(codes.shape[1])
+        for j in np.flatnonzero(self.curves[:-1].any(axis=1)):
+            total += self.curves[j].take(codes[j])
+        return total
+
+    def matrix(self, features: Features, offset: np.ndarray | None = None) -> np.ndarray:
+        """The hazard, rows by time bins. A model fitted from an offset needs the rows' own."""
+        hazard = self._runs(self.grid.cells(features), np.ones(len(features), int), len(self.time))
+        return hazard if offset is None else hazard * np.exp(offset)[:, None]
+
+    def at(self, time: np.ndarray, cells: np.ndarray) -> np.ndarray:
+        """The hazard of each row of `grid.cells` at its own time."""
+        return self._runs(cells, self.time.bin_of(time), 1)[:, 0]
+
+    def _runs(self, cells: np.ndarray, first: np.ndarray, length: int) -> np.ndarray:
+        hazard, size = np.empty((len(cells), length)), _BLOCK // length
+        by_bin = np.lib.stride_tricks.sliding_window_view(np.exp(self.time_curve), length)
+        for begin in range(0, len(cells), size):
+            block = slice(begin, begin + size)
+            codes = column_codes(cells[block], first[block], first[block] + length - 1)
+            n = codes.shape[1]
+            hazard[block] = np.exp(self.covariate_curves(codes))[:, None] * by_bin[first[block]]
+            origin = np.arange(n) * length - first[block]
+            pieces = kernel.Pieces(codes, origin, hazard[block].ravel(), np.zeros(n))
+            kernel.apply(pieces, self.boxes, self.steps, *scratch(n))
+        return hazard
+
+    def pieces(self, rows: Rows) -> kernel.Pieces:
+        """The events expected in each piece of the rows."""
+        pieces = rows.pieces(rows.offset + self.covariate_curves(rows.codes), self.time_curve)
+        kernel.apply(pieces, self.boxes, self.steps, *scratch(len(rows)))
+        return pieces
+
+    def expected(self, rows: Rows) -> np.ndarray:
+        """The events expected in each row, weighted."""
+        pieces = self.pieces(rows)
+        return np.add.reduceat(pieces.mass, pieces.origin + rows.exposure.first)
+
+    def log_likelihood(self, rows: Rows) -> np.ndarray:
+        """Each row's share, weighted."""
+        terms, ended = -self.expected(rows), rows.events > 0
+        hazard = self.at(rows.exposure.stop[ended], rows.cells[ended])
+        terms[ended] += rows.events[ended] * (np.log(hazard) + rows.offset[ended])
+        return terms

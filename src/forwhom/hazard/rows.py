@@ -1,0 +1,84 @@
+"""The spells of one fit, binned, with one cause as the event."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from forwhom.data.spells import Spells
+from forwhom.hazard import kernel
+from forwhom.hazard.grid import Exposure, Grid
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """`events` holds the weight of each event, and `order` each row's place among the spells."""
+
+    grid: Grid
+    cells: np.ndarray
+    exposure: Exposure
+    weights: np.ndarray
+    events: np.ndarray
+    offset: np.ndarray
+    order: np.ndarray
+
+    @classmethod
+    def of(
+        cls, spells: Spells, grid: Grid, cause: int = 1, offset: np.ndarray | None = None
+    ) -> "Rows":
+        exposure, n = grid.time.exposure(spells), len(spells)
+        ended, weights = spells.event == cause, spells.design.weights
+        if weights[ended].any():
+            # Penalties are in units of evidence, so events must weigh their effective number.
+            weights = weights * weights[ended].sum() / np.square(weights[ended]).sum()
+        offset = np.zeros(n) if offset is None else offset
+        cells = grid.cells(spells.features)
+        rows = cls(grid, cells, exposure, weights, weights * ended, offset, np.arange(n))
+        # Like rows side by side let the processor predict the kernel's branches.
+        shape = (exposure.last - exposure.first + 256 * ended).astype(np.uint16)
+        return rows.take(np.argsort(shape, kind="stable"))
+
+    def __len__(self) -> int:
+        return len(self.order)
+
+    def take(self, rows: np.ndarray, factor: np.ndarray | float = 1.0) -> Self:
+        """The rows at these positions, with their weights multiplied by `factor`."""
+        return type(self)(
+            self.grid,
+            self.cells.take(rows, axis=0),
+            self.exposure.take(rows),
+            self.weights[rows] * factor,
+            self.events[rows] * factor,
+            self.offset[rows],
+            self.order[rows],
+        )
+
+    @cached_property
+    def codes(self) -> np.ndarray:
+        return column_codes(self.cells, self.exposure.first, self.exposure.last)
+
+    def pieces(self, by_row: np.ndarray, by_bin: np.ndarray) -> kernel.Pieces:
+        """Expected events in each piece, under a log hazard that is `by_row + by_bin`."""
+        exposure = self.exposure
+        ends = np.cumsum(exposure.last - exposure.first + 1)
+        pieces = kernel.Pieces(
+            self.codes, ends - 1 - exposure.last, np.empty(ends[-1]), self.events
+        )
+        by_row, edges = self.weights * np.exp(by_row), self.grid.time.edges
+        kernel.fill(pieces, exposure.start, exposure.stop, edges, by_row, np.exp(by_bin))
+        return pieces
+
+
+def column_codes(cells: np.ndarray, first: np.ndarray, last: np.ndarray) -> np.ndarray:
+    codes = np.empty((cells.shape[1] + 2, len(cells)), np.uint8)
+    for begin in range(0, len(cells), 4096):  # a transpose is quick only while it stays in cache
+        codes[:-2, begin : begin + 4096] = cells[begin : begin + 4096].T
+    codes[-2], codes[-1] = first, last
+    return codes
+
+
+def scratch(n: int) -> tuple[np.ndarray, np.ndarray]:
+    """The kernel's row mask, in whole words, and its list of chosen rows."""
+    padded = 8 * (n // 8 + 1)
+    return np.zeros(padded, np.uint8), np.empty(padded, np.uint32)
