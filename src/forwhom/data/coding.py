@@ -58,9 +58,11 @@ def yes_level(series: pd.Series, value: Any, option: str) -> str:
             if set(meaning) <= {no, yes}:
                 return meaning.get(yes, yes)
     example = f", for example {option} {levels[-1]!r}" if len(levels) <= 8 else ""
+    may_be_scale = len(levels) > 2 and codes != levels
+    scale = f" If its codes are a scale, add --numeric {series.name}." if may_be_scale else ""
     raise InputError(
         f"The column {series.name!r} has the values {listed(levels)}. "
-        f"Say which one is meant with {option}{example}."
+        f"Say which one is meant with {option}{example}.{scale}"
     )
 
 

@@ -177,7 +177,10 @@ def settled(series: pd.Series, hints: Hints | None = None) -> pd.Series:
     hints, is_text = hints or Hints(), types.is_string_dtype(series.dtype)
     if is_text and hints.kind != "category" and series.name in series.attrs.get("faults", {}):
         raise InputError(series.attrs["faults"][series.name])
-    return tidy(series, hints)
+    tidied = tidy(series, hints)
+    if tidied is not series:
+        tidied.attrs = series.attrs
+    return tidied
 
 
 def _describe(series: pd.Series, categorical: bool) -> tuple[Column, np.ndarray]:

@@ -6,13 +6,13 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-from pandas.api import types
 
 from forwhom.core.design import Design
 from forwhom.core.errors import InputError
 from forwhom.data import coding
+from forwhom.data.checks import check_cohort
 from forwhom.data.cohort import Cohort, Outcome, Treatment
-from forwhom.data.features import Features, label_of, matching, numbers, require_columns
+from forwhom.data.features import Features, label_of, matching, numbers, require_columns, settled
 
 MAX_ARMS = 8
 
@@ -46,26 +46,39 @@ def make_cohort(table: pd.DataFrame, roles: Roles) -> Cohort:
     named = taken + [name for name in design_columns if name]
     require_columns(table.columns, [*named, *roles.groups, *roles.categorical])
     covariates = choose_columns(table.columns, roles.covariates, roles.exclude, named)
+    if len(set(taken)) < len(taken):
+        raise InputError(
+            f"The column {max(taken, key=taken.count)!r} has two roles. "
+            "Name different columns for --treatment, --outcome and --time."
+        )
     if clash := [name for name in [*covariates, *roles.groups] if name in taken]:
         raise InputError(
             f"The column {clash[0]!r} is the treatment or the outcome. "
             "Remove it from the covariates and groups."
         )
     rows, left_out = _usable_rows(table, roles)
-    table = table.iloc[rows]
+    table = table.iloc[rows] if left_out else table
 
     def encoded(names: Sequence[str]) -> Features:
         return Features.of(table[list(names)], [c for c in roles.categorical if c in names])
 
-    return Cohort(
+    cohort = Cohort(
         encoded(covariates),
         read_treatment(table[roles.treatment], roles.treated, roles.control, roles.dose),
-        _outcome(table, roles),
+        read_outcome(
+            table[roles.outcome],
+            roles.better,
+            roles.event,
+            table[roles.time] if roles.time else None,
+            roles.horizon,
+        ),
         Design.of(len(table), *(table[name] if name else None for name in design_columns)),
         encoded(roles.groups),
         rows,
         left_out,
     )
+    check_cohort(cohort)
+    return cohort
 
 
 def choose_columns(
@@ -93,7 +106,7 @@ def _usable_rows(table: pd.DataFrame, roles: Roles) -> tuple[np.ndarray, tuple]:
     }
     faults = {f"{role} missing": table[name].isna() for role, name in needed.items() if name}
     if roles.weights:
-        faults["weight of zero"] = numbers(table[roles.weights]) == 0
+        faults["weight of zero"] = read_weights(table[roles.weights]) == 0
     keep, left_out = np.ones(len(table), bool), []
     for reason, fault in faults.items():
         if count := int((keep & np.asarray(fault)).sum()):
@@ -109,14 +122,17 @@ def read_treatment(
     series: pd.Series, treated: Any = None, control: Any = None, dose: bool = False
 ) -> Treatment:
     """A complete column as two arms, several arms or a dose."""
-    name, levels = str(series.name), coding.levels_of(series)
-    if len(levels) < 2:
-        raise InputError(
-            f"Everyone has the same value of {name!r}: {coding.listed(levels)}. "
-            "An effect needs both treated and untreated people."
-        )
-    if dose:
+    series = settled(series)
+    name = str(series.name)
+    if gaps := int(series.isna().sum()):
+        raise InputError(f"The treatment {name!r} is missing in {gaps} rows. Remove those rows.")
+    if dose and series.nunique() > 1:
         return Treatment(name, label_of(series), (), numbers(series))
+    if len(levels := coding.levels_of(series)) < 2:
+        raise InputError(
+            f"There is only one arm: everyone has {name!r} = {coding.listed(levels)}. An effect "
+            "needs both treated and untreated people. Check --treatment and the file."
+        )
     if len(levels) > MAX_ARMS:
         raise InputError(
             f"The treatment {name!r} has {len(levels)} different values, and {MAX_ARMS} arms is "
@@ -137,30 +153,44 @@ def read_treatment(
     return Treatment(name, label_of(series), tuple(arms), coding.positions(series, arms))
 
 
-def _outcome(table: pd.DataFrame, roles: Roles) -> Outcome:
-    series = table[roles.outcome]
-    name, label, n_values = roles.outcome, label_of(series), series.nunique()
-    if n_values < (1 if roles.time else 2):
+def read_outcome(
+    series: pd.Series,
+    better: Literal["lower", "higher"],
+    event: Any = None,
+    time: pd.Series | None = None,
+    horizon: float | None = None,
+) -> Outcome:
+    """A column as an amount, an event or, with the follow-up `time`, a time to event."""
+    series = settled(series)
+    name, label, n_values = str(series.name), label_of(series), series.nunique()
+    if n_values < (2 if time is None else 1):
         raise InputError(
             f"The outcome {name!r} is the same or missing for everyone. Choose one that varies."
         )
-    if roles.horizon is not None and not roles.time:
+    if horizon is not None and time is None:
         raise InputError("--horizon needs --time, the column with each person's follow-up time.")
-    is_amount = types.is_numeric_dtype(series.infer_objects()) and n_values > 2
-    if is_amount and roles.event is None and not roles.time:
-        return Outcome(name, label, "continuous", roles.better, numbers(series))
-    event = coding.yes_level(series, roles.event, "--event")
+    is_amount = n_values > 2 and not isinstance(series.dtype, pd.CategoricalDtype)
+    if is_amount and event is None and time is None:
+        return Outcome(name, label, "continuous", better, numbers(series))
+    event = coding.yes_level(series, event, "--event")
     values = coding.flags(series, event)
-    if not roles.time:
-        return Outcome(name, label, "binary", roles.better, values, event)
-    time = numbers(table[roles.time])
-    if (time < 0).any():
+    if time is None:
+        return Outcome(name, label, "binary", better, values, event)
+    followed = numbers(time)
+    if (followed < 0).any():
         raise InputError(
-            f"The follow-up time {roles.time!r} has the negative value {np.nanmin(time):g}. "
+            f"The follow-up time {time.name!r} has the negative value {np.nanmin(followed):g}. "
             "Count it from the start of treatment."
         )
-    values[np.isnan(time)] = np.nan
-    time_label = label_of(table[roles.time])
-    return Outcome(
-        name, label, "time", roles.better, values, event, time, time_label, roles.horizon
-    )
+    values[np.isnan(followed)] = np.nan
+    return Outcome(name, label, "time", better, values, event, followed, label_of(time), horizon)
+
+
+def read_weights(series: pd.Series) -> np.ndarray:
+    weights = numbers(series)
+    if (weights < 0).any():
+        raise InputError(
+            f"The column {series.name!r} has the negative weight {np.nanmin(weights):g}. "
+            "Correct it or, if it is a code for a missing weight, name it with --missing."
+        )
+    return weights
