@@ -98,17 +98,6 @@ def risk_ratio(
     return scores.design.estimate(log_ratio, error / risk - base_error / base, where).exp()
 
 
-def crude_difference(
-    outcome: np.ndarray, received: np.ndarray, design: Design, arm: int = 1
-) -> Estimate:
-    """One arm's mean outcome minus the reference's, among people who have one."""
-    seen = ~np.isnan(outcome)
-    (base, base_error), (mean, error) = (
-        design.linearize(outcome, seen & (received == k)) for k in (0, arm)
-    )
-    return design.estimate(mean - base, error - base_error, seen & np.isin(received, (0, arm)))
-
-
 def crude_slope(outcome: np.ndarray, dose: np.ndarray, design: Design) -> Estimate:
     """The least-squares slope of the outcome on the dose, among people who have an outcome."""
     seen = ~np.isnan(outcome)

@@ -9,6 +9,7 @@ import numpy as np
 from forwhom.adjust.crossfit import blend_weights, choose_folds, cross_fit, held_out
 from forwhom.adjust.models import LinearLearner, OutsideLearner, as_learner
 from forwhom.adjust.scores import Scores
+from forwhom.adjust.survival import Forecasts, forecast
 from forwhom.core.design import Design
 from forwhom.core.errors import InputError
 from forwhom.core.seeds import derive
@@ -74,25 +75,23 @@ class Adjuster:
 
         Our learners pool the arms, with the treatment as one more column.
         """
-        where, treatment = ~np.isnan(target), self.treatment
+        where = ~np.isnan(target)
         learners = [
             as_learner(m) for m in (models if isinstance(models, list | tuple) else [models])
         ]
         for learner in learners:
             if isinstance(learner, LinearLearner):
                 learner.set_params(by_last=True)
-        column = Column("(treatment)", "treatment", treatment.arms or None)
-        features = self.features.join(Features((column,), treatment.values[:, None]))
-        sample = (features, target, self.design, self.folds, where)
+        sample = (self._with_treatment(), target, self.design, self.folds, where)
         each = held_out(
             learners, *sample, list(settings), derive(self.seed, label), self.n_jobs, label
         )
+        shares = blend_weights(each[:, 0, where].T, target[where], self.design.weights[where])
+        return np.tensordot(shares, each, 1).T
 
-        def blended(rows: np.ndarray) -> np.ndarray:
-            shares = blend_weights(each[:, 0, rows].T, target[rows], self.design.weights[rows])
-            return np.tensordot(shares, each, 1).T
-
-        return blended(where)
+    def _with_treatment(self) -> Features:
+        column = Column("(treatment)", "treatment", self.treatment.arms or None)
+        return self.features.join(Features((column,), self.treatment.values[:, None]))
 
     def expected(self, model: Any, target: np.ndarray) -> np.ndarray:
         """People by arms: the expected outcome under each. A user's learner is fitted arm by arm."""
@@ -103,28 +102,52 @@ class Adjuster:
         return self.by_treatment(model, target, arms, label)[:, 1:]
 
     def completed(self, target: np.ndarray, expected: np.ndarray) -> np.ndarray:
-        """A stand-in for an outcome with gaps, with the same mean if either model is right."""
-        seen = ~np.isnan(target)
+        """A stand-in for outcomes with gaps, with the same mean if either model is right."""
+        seen = ~np.isnan(target.reshape(len(target), -1)[:, 0])
         if seen.all():
             return target
         chance = self.by_treatment(QUICK_BLEND, seen * 1.0, np.empty(0), "Modelling missingness")
         chance = chance[:, 0].clip(least_chance(seen.mean(), len(seen)), 1)
-        return expected + np.where(seen, target - expected, 0.0) / chance
+        return expected + (np.nan_to_num(target - expected).T / chance).T
 
-    def scores(self, outcome: Outcome, propensity: np.ndarray, model: Any = None) -> Scores:
-        model = BLEND if model is None else model
+    def forecasts(self, outcome: Outcome) -> Forecasts:
+        """For a time to event, with a stand-in for everyone."""
+        sample = (self._with_treatment(), outcome, self.design, self.folds)
+        found = forecast(*sample, derive(self.seed, "survival"), self.n_jobs)
+        return replace(found, stand_in=self.completed(found.stand_in, self._own(found.expected)))
+
+    def _own(self, by_arm: np.ndarray) -> np.ndarray:
+        arm = 0 if self.treatment.is_dose else self.treatment.values.astype(int)
+        return by_arm[np.arange(len(by_arm)), arm]
+
+    def scores(
+        self,
+        outcome: Outcome,
+        propensity: np.ndarray,
+        model: Any = None,
+        forecasts: Forecasts | None = None,
+    ) -> Scores:
+        """A time to event is modelled by hazards (`forecasts`), unless a `model` is given."""
+        values, bounds = outcome.values, possible_range(outcome)
+        models = BLEND if model is None else model
+        if outcome.kind == "time":
+            forecasts = forecasts or self.forecasts(outcome)
+            values = forecasts.stand_in[:, 0].astype(float)
         if self.treatment.is_dose:
-            return self._dose_scores(outcome, propensity, model)
-        received, bounds = self.treatment.values, possible_range(outcome)
-        expected = self.expected(model, outcome.values).clip(*bounds)
-        own = expected[np.arange(len(received)), received.astype(int)]
-        values = self.completed(outcome.values, own)
+            return self._dose_scores(values, propensity, models, bounds)
+        if forecasts and model is None:
+            expected = forecasts.expected[:, :, 0].astype(float)
+        else:
+            expected = self.expected(models, values).clip(*bounds)
+        values, received = self.completed(values, self._own(expected)), self.treatment.values
         return Scores.of(values, received, expected, propensity, self.design, self.folds, bounds)
 
-    def _dose_scores(self, outcome: Outcome, propensity: np.ndarray, model: Any) -> Scores:
+    def _dose_scores(
+        self, values: np.ndarray, propensity: np.ndarray, model: Any, bounds: tuple[float, float]
+    ) -> Scores:
         """The slope of outcome on dose among like people, corrected for the models' errors."""
-        dose, values = self.treatment.values, outcome.values
-        if not outcome.observed.all():
+        dose = self.treatment.values
+        if np.isnan(values).any():
             own = self.by_treatment(model, values, np.empty(0), "Modelling the outcome")[:, 0]
             values = self.completed(values, own)
         mean = self.predict(model, values, "Modelling the outcome")
@@ -138,7 +161,7 @@ class Adjuster:
         effect = slope + w * (y - slope * w) / spread
         expected = mean[:, None] + slope[:, None] * (np.arange(2) - propensity[:, 1:])
         scores = np.column_stack([np.zeros(len(y)), effect])
-        parts = (propensity, dose, values, self.folds, self.design, possible_range(outcome))
+        parts = (propensity, dose, values, self.folds, self.design, bounds)
         return Scores(scores, expected, *parts, is_dose=True)
 
     def dose_variance(self, residual: np.ndarray) -> np.ndarray:

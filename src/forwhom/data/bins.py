@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from forwhom.core.jit import kernel
 from forwhom.data.features import Column, Features
 from forwhom.data.rules import Condition
 
@@ -63,7 +64,10 @@ class Bins:
     def codes(self, j: int, values: np.ndarray) -> np.ndarray:
         if self.columns[j].is_nominal:
             return np.append(self.maps[j], MISSING)[np.nan_to_num(values, nan=-1).astype(int)]
-        return np.where(np.isnan(values), MISSING, np.searchsorted(self.maps[j], values, "right"))
+        cuts, codes = np.full(MAX_BINS, np.nan), np.empty(len(values), np.uint8)
+        cuts[: len(self.maps[j])] = self.maps[j]
+        _search(cuts, np.array(values, float), codes)
+        return codes
 
     def condition(self, j: int, kept: np.ndarray, missing: bool) -> Condition:
         """The readable form of keeping these bins of column j: one run of them, if it is numeric."""
@@ -78,6 +82,17 @@ class Bins:
             return Condition(column, np.inf, -np.inf, missing=gap)
         edges = np.concatenate([[-np.inf], mapping, [np.inf]])
         return Condition(column, float(edges[min(kept)]), float(edges[max(kept) + 1]), missing=gap)
+
+
+@kernel
+def _search(cuts: np.ndarray, values: np.ndarray, codes: np.ndarray) -> None:
+    """Bisection without a branch, which is several times as quick as `searchsorted`."""
+    for i in range(len(values)):
+        code = 0
+        for level in range(8):
+            step = 128 >> level
+            code += step * (values[i] >= cuts[np.uint64(code + step - 1)])
+        codes[i] = MISSING if np.isnan(values[i]) else code
 
 
 def _level_bins(codes: np.ndarray, n_levels: int, max_bins: int) -> np.ndarray:

@@ -53,6 +53,12 @@ class Outcome:
     def observed(self) -> np.ndarray:
         return ~np.isnan(self.values)
 
+    @property
+    def follow_up(self) -> np.ndarray:
+        """The `time` of an outcome that is known to have one."""
+        assert self.time is not None
+        return self.time
+
     def take(self, rows: np.ndarray) -> "Outcome":
         time = None if self.time is None else self.time[rows]
         return replace(self, values=self.values[rows], time=time)

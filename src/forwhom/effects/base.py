@@ -10,6 +10,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import check_is_fitted
 
+from forwhom.adjust.kaplan_meier import with_horizon
 from forwhom.adjust.nuisance import Adjuster
 from forwhom.adjust.overlap import assess_overlap
 from forwhom.adjust.scores import Scores
@@ -74,6 +75,8 @@ class EffectModel(BaseEstimator):
         features = Features.of(X)
         cohort_treatment, outcome = _read_roles(X, y, treatment, coding)
         design = Design.of(len(features), sample_weight, cluster, strata)
+        outcome = with_horizon(outcome, cohort_treatment, design)
+        self.horizon_ = outcome.horizon
         seed = to_seed(self.random_state)
         adjuster = Adjuster.of(features, cohort_treatment, design, seed, self.n_jobs)
         scores = self._scores(adjuster, outcome)

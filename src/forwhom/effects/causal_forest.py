@@ -54,13 +54,9 @@ class CausalForest(EffectModel):
         blend = ("constant", "linear", ForestLearner(max(50, self.n_trees // 4)))
         chosen = self.propensity_model
         propensity = adjuster.propensity(blend if chosen is None else chosen)
-        if self.outcome_model is not None:
+        if self.outcome_model is not None or outcome.kind == "time":
             return adjuster.scores(outcome, propensity, self.outcome_model)
-        if (
-            len(adjuster.treatment.arms) != 2
-            or outcome.kind == "time"
-            or not outcome.observed.all()
-        ):
+        if len(adjuster.treatment.arms) != 2 or not outcome.observed.all():
             return adjuster.scores(outcome, propensity, blend)
         # One mean for both arms is all that centring needs. `_fit` then parts it by the effect.
         mean = adjuster.predict(blend, outcome.values, "Modelling the outcome")

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from forwhom.adjust.average import AverageEffect, average_effect, crude_difference, crude_slope
+from forwhom.adjust.average import AverageEffect, average_effect, crude_slope
+from forwhom.adjust.kaplan_meier import restricted_mean
 from forwhom.adjust.nuisance import fit_scores
 from forwhom.adjust.scores import Scores
 from forwhom.core.estimate import Estimate
@@ -11,6 +12,7 @@ from forwhom.core.seeds import derive
 from forwhom.data.cohort import Cohort
 from forwhom.study.options import AnalyzeOptions
 from forwhom.study.prepare import Adjusted
+from forwhom.study.stage import Sample
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +39,7 @@ def run(adjusted: Adjusted, options: AnalyzeOptions) -> tuple[Averages, ...]:
     complete = _complete_case_scores(whole.cohort, options)
     return tuple(
         Averages(
-            _crude(everyone.cohort, arm),
+            _crude(everyone, arm),
             average_effect(
                 whole.scores.contrast(arm), target, whole.cohort.outcome.kind == "binary"
             ),
@@ -48,11 +50,18 @@ def run(adjusted: Adjusted, options: AnalyzeOptions) -> tuple[Averages, ...]:
     )
 
 
-def _crude(cohort: Cohort, arm: int) -> Estimate:
-    values, received = cohort.outcome.values, cohort.treatment.values
-    if cohort.treatment.is_dose:
-        return crude_slope(values, received, cohort.design)
-    return crude_difference(values, received, cohort.design, arm)
+def _crude(sample: Sample, arm: int) -> Estimate:
+    outcome, design = sample.cohort.outcome, sample.cohort.design
+    received, timed = sample.scores.received, outcome.kind == "time"
+    if sample.scores.is_dose:
+        return crude_slope(sample.scores.outcome if timed else outcome.values, received, design)
+    rows = [outcome.observed & (received == k) for k in (0, arm)]
+    (base, base_error), (mean, error) = (
+        restricted_mean(outcome, design, each) if timed else design.linearize(outcome.values, each)
+        for each in rows
+    )
+    difference = design.estimate(mean - base, error - base_error, rows[0] | rows[1])
+    return difference.within(*sample.scores.effect_bounds)
 
 
 def _complete_case_scores(cohort: Cohort, options: AnalyzeOptions) -> Scores | None:

@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from forwhom.adjust.kaplan_meier import with_horizon
 from forwhom.adjust.nuisance import Adjuster
 from forwhom.adjust.overlap import Overlap, assess_overlap
+from forwhom.adjust.survival import Forecasts
 from forwhom.core.errors import InputError
 from forwhom.core.seeds import derive
 from forwhom.data.cohort import Cohort
@@ -29,6 +31,7 @@ class Adjusted:
     everyone: Sample
     overlap: Overlap
     whole: Sample
+    forecasts: Forecasts | None = None  # of the whole, for a time to event
 
     @property
     def is_trimmed(self) -> bool:
@@ -43,21 +46,24 @@ def adjust(
 ) -> Adjusted:
     """Cross-fit everyone's scores. Only an explicit target of "all" keeps people without overlap."""
     cohort = make_cohort(table, Roles(**{f.name: getattr(options, f.name) for f in fields(Roles)}))
+    cohort = replace(cohort, outcome=with_horizon(cohort.outcome, cohort.treatment, cohort.design))
     features = cohort.features
     modifiers = features.select(
         choose_columns(features.names, options.modifiers or ["all"], (), ())
     )
-    adjuster = _adjuster(cohort, options, "everyone")
+    adjuster = adjuster_of(cohort, options, "everyone")
     if options.propensity is not None:
         propensity_model = _known_propensity(table, options.propensity, cohort)
     propensity = adjuster.propensity(propensity_model)
     target = options.target or "all"
     overlap = assess_overlap(features, cohort.treatment, cohort.design, propensity, target)
-    scores = adjuster.scores(cohort.outcome, propensity, outcome_model)
-    everyone = Sample(cohort, scores, modifiers)
-    if not overlap.poor or options.target == "all":
-        return Adjusted(everyone, overlap, everyone)
-    return Adjusted(everyone, overlap, everyone.take(overlap.comparable, NO_COUNTERPART))
+    forecasts = adjuster.forecasts(cohort.outcome) if cohort.outcome.kind == "time" else None
+    scores = adjuster.scores(cohort.outcome, propensity, outcome_model, forecasts)
+    whole = everyone = Sample(cohort, scores, modifiers)
+    if overlap.poor and options.target != "all":
+        whole = everyone.take(overlap.comparable, NO_COUNTERPART)
+        forecasts = forecasts and forecasts.take(overlap.comparable)
+    return Adjusted(everyone, overlap, whole, forecasts)
 
 
 def too_small(cohort: Cohort) -> str | None:
@@ -79,20 +85,24 @@ def too_small(cohort: Cohort) -> str | None:
 
 
 def split(
-    table: pd.DataFrame, options: AnalyzeOptions, whole: Sample, outcome_model: Any = None
+    table: pd.DataFrame,
+    options: AnalyzeOptions,
+    whole: Sample,
+    outcome_model: Any = None,
+    parts: int = 2,
 ) -> Stage:
     """Split by cluster or date, and refit the outcome models on the discovery people alone.
 
-    The propensity is kept: it never saw an outcome. The stage has no effect models yet.
+    One in `parts` confirms. The propensity is kept: it never saw an outcome. The stage has no effect models yet.
     """
     cohort = whole.cohort
     if options.test_after:
         later = _later(table.iloc[cohort.rows], options.test_after, cohort)
     else:
         arms = None if cohort.treatment.is_dose else cohort.treatment.values
-        later = cohort.design.folds(2, derive(options.seed, "split"), arms) == 1
+        later = cohort.design.folds(parts, derive(options.seed, "split"), arms) == 1
     discovery = whole.take(~later)
-    adjuster = _adjuster(discovery.cohort, options, "discovery")
+    adjuster = adjuster_of(discovery.cohort, options, "discovery")
     scores = adjuster.scores(discovery.cohort.outcome, discovery.scores.propensity, outcome_model)
     return Stage(options, whole, replace(discovery, scores=scores), whole.take(later), ())
 
@@ -119,7 +129,7 @@ def prepare(table: pd.DataFrame, options: AnalyzeOptions) -> Stage:
     return with_effect_models(split(table, options, adjust(table, options).whole))
 
 
-def _adjuster(cohort: Cohort, options: AnalyzeOptions, name: str) -> Adjuster:
+def adjuster_of(cohort: Cohort, options: AnalyzeOptions, name: str) -> Adjuster:
     seed = derive(options.seed, name)
     return Adjuster.of(cohort.features, cohort.treatment, cohort.design, seed, options.jobs)
 

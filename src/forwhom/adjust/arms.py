@@ -1,0 +1,58 @@
+"""Several arms: the outcome under each, and every pair's difference, corrected for their number."""
+
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+from forwhom.adjust.scores import Scores, Target
+from forwhom.core.estimate import Estimate, estimates_frame
+from forwhom.core.multiplicity import Correction, correct, joint_test
+from forwhom.core.result import Result
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class ArmComparison(Result):
+    """`pairs` maps (arm, other arm) to the first's mean less the second's.
+
+    `corrected` are their p-values, in the same order. `p_value` tests that all arms are alike.
+    """
+
+    arms: tuple[str, ...]
+    means: tuple[Estimate, ...]
+    pairs: dict[tuple[int, int], Estimate]
+    corrected: np.ndarray
+    correction: Correction
+    p_value: float
+
+    def to_frame(self) -> pd.DataFrame:
+        named = {(self.arms[a], self.arms[b]): each for (a, b), each in self.pairs.items()}
+        return estimates_frame(named).assign(corrected_p_value=self.corrected)
+
+
+def compare_arms(
+    scores: Scores,
+    arms: tuple[str, ...],
+    target: Target = "all",
+    correction: Correction = "romano-wolf",
+    seed: int = 0,
+) -> ArmComparison:
+    design = scores.design
+    means = [scores.arm_mean(arm, target) for arm in range(scores.n_arms)]
+    order = [(b, a) for a, b in combinations(range(scores.n_arms), 2)]
+    gaps = np.array([means[a][0] - means[b][0] for a, b in order])
+    errors = np.column_stack([means[a][1] - means[b][1] for a, b in order])
+    pairs = [
+        design.estimate(*each).within(*scores.effect_bounds)
+        for each in zip(gaps, errors.T, strict=True)
+    ]
+    covariance = design.covariance(errors)
+    return ArmComparison(
+        arms,
+        tuple(design.estimate(*mean).within(*scores.bounds) for mean in means),
+        dict(zip(order, pairs, strict=True)),
+        correct([pair.p_value for pair in pairs], covariance, correction, seed),
+        correction,
+        joint_test(gaps, covariance, design.degrees_of_freedom()),
+    )

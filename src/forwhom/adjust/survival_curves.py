@@ -1,0 +1,66 @@
+"""Survival under each arm: adjusted curves with bands, beside Kaplan-Meier's."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from sklearn.isotonic import isotonic_regression
+
+from forwhom.adjust.average import AverageEffect, average_effect
+from forwhom.adjust.kaplan_meier import KaplanMeier
+from forwhom.adjust.scores import Scores, Target
+from forwhom.adjust.survival import Forecasts
+from forwhom.core.result import Result
+from forwhom.data.cohort import Cohort
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class SurvivalCurves(Result):
+    """Arrays are arms by `times`, with pointwise 95% limits.
+
+    `at_horizon` compares each arm's survival at the last time with the reference's.
+    """
+
+    arms: tuple[str, ...]
+    times: np.ndarray
+    adjusted: np.ndarray
+    lower: np.ndarray
+    upper: np.ndarray
+    kaplan_meier: np.ndarray
+    at_horizon: tuple[AverageEffect, ...]
+
+    def to_frame(self) -> pd.DataFrame:
+        names = ("adjusted", "lower", "upper", "kaplan_meier")
+        index = pd.MultiIndex.from_product([self.arms, self.times], names=["arm", "time"])
+        return pd.DataFrame({name: getattr(self, name).ravel() for name in names}, index)
+
+
+def survival_curves(
+    cohort: Cohort, scores: Scores, forecasts: Forecasts, target: Target = "all"
+) -> SurvivalCurves:
+    """`forecasts` must have a stand-in for everyone."""
+    design, arms = scores.design, range(scores.n_arms)
+
+    def scores_at(j: int) -> Scores:
+        outcome, expected = forecasts.stand_in[:, j], forecasts.expected[:, :, j].astype(float)
+        rest = (scores.propensity, design, scores.folds, (0.0, 1.0))
+        return Scores.of(outcome.astype(float), scores.received, expected, *rest)
+
+    points = []
+    for each in map(scores_at, range(1, len(forecasts.times) + 1)):
+        means = (design.estimate(*each.arm_mean(arm, target)).within(0, 1) for arm in arms)
+        points.append([(mean.estimate, mean.lower, mean.upper) for mean in means])
+    # Each time is estimated alone, so a curve could rise by chance. The nearest falling one cannot.
+    adjusted, lower, upper = np.apply_along_axis(
+        isotonic_regression, 2, np.transpose(points), increasing=False
+    )
+    plain = (KaplanMeier.of(cohort.outcome, design, scores.received == arm) for arm in arms)
+    return SurvivalCurves(
+        cohort.treatment.arms,
+        forecasts.times,
+        adjusted,
+        lower,
+        upper,
+        np.array([curve.survival(forecasts.times) for curve in plain]),
+        tuple(average_effect(each.contrast(arm), target, risk=True) for arm in arms[1:]),
+    )
