@@ -30,7 +30,7 @@ class Recipe:
 
 
 PUBLISHED = Recipe(Growth(), (1, 2, 3, 4, 5), tuple(range(50, 301, 50)), regularised=False)
-REGULARISED = Recipe(Growth(0.1, 10.0, 7.0, 4), (1, 2, 3, 5), tuple(range(0, 1001, 5)))
+REGULARISED = Recipe(Growth(0.1, 20.0, 7.0, 2), (1, 2, 4), tuple(range(0, 1001, 5)))
 QUICK = Recipe(Growth(0.2, 10.0, 5.0, 4), (2,), tuple(range(0, 151, 5)), n_folds=3, patience=10)
 
 

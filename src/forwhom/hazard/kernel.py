@@ -1,7 +1,8 @@
 """The boosting loop on the exact likelihood.
 
 A row of follow-up is cut by the time grid into pieces, and each piece keeps one number, its
-`mass`: the events that the model so far expects there. Covariates are never copied onto pieces.
+mass: the events that the model so far expects there. Covariates are never copied onto pieces,
+and a step that covers a whole row changes only that row's factor.
 
 Splitting a node makes one new *box*, its smaller side; the larger side stays in the node's place.
 A tree is then a constant plus one step on each box. Only rows inside boxes are ever visited: the
@@ -12,20 +13,25 @@ Code 0 is a missing value, so that either side of any split is one such arc. The
 conditions hold the box's time range.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from llvmlite import ir
+from numba import extending, types
 
 from forwhom.core.jit import kernel
 
 ANY = 255  # the span of a condition that every code meets
 _NOISE = 1e-9  # smaller shares and differences in gain are rounding, left by subtraction
+_AHEAD = 12  # rows between asking memory for a row and using it
 
 
 class Pieces(NamedTuple):
     codes: np.ndarray  # uint8, columns by rows: the covariates, the first time bin, the last
-    origin: np.ndarray  # row i's mass in time bin b is mass[origin[i] + b]
+    origin: np.ndarray  # row i's mass in time bin b is factor[i] * mass[origin[i] + b]
     mass: np.ndarray
+    factor: np.ndarray
+    total: np.ndarray  # the sum of each row's entries in `mass`
     events: np.ndarray  # the weight of the event that ends each row, or 0
 
 
@@ -39,19 +45,45 @@ class Splitting(NamedTuple):
     learning_rate: float
 
 
+def _fetch(array: np.ndarray, index: int) -> None:
+    """Ask the processor to load an element early. Scattered rows otherwise wait on memory."""
+
+
+@extending.intrinsic
+def _prefetch(_: Any, array: Any, index: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        place = builder.bitcast(builder.gep(data, [arguments[1]]), ir.IntType(8).as_pointer())
+        flags = [ir.IntType(32)(flag) for flag in (0, 3, 1)]  # to read, to keep, data
+        kind = ir.FunctionType(ir.VoidType(), [place.type, *(flag.type for flag in flags)])
+        builder.call(builder.module.declare_intrinsic("llvm.prefetch.p0", (), kind), [place, *flags])
+
+    return types.void(array, types.int64), emit
+
+
+@extending.overload(_fetch)
+def _compiled_fetch(array: np.ndarray, index: int) -> Any:
+    def fetch(array: np.ndarray, index: int) -> None:
+        _prefetch(array, index)
+
+    return fetch
+
+
 @kernel
 def fill(
-    pieces: Pieces, start: np.ndarray, stop: np.ndarray, edges: np.ndarray,
-    by_row: np.ndarray, by_bin: np.ndarray,
-) -> None:  # fmt: skip
-    """Set each piece's mass to its length, times its row's and its time bin's factor."""
-    mass = pieces.mass
+    pieces: Pieces, start: np.ndarray, stop: np.ndarray, edges: np.ndarray, rate: np.ndarray
+) -> None:
+    """Set each piece to its length times its time bin's rate."""
+    codes, origins, mass, _, totals, _ = pieces
     for i in range(len(start)):
-        first, last = np.int64(pieces.codes[-2, i]), np.int64(pieces.codes[-1, i])
+        first, last = np.int64(codes[-2, i]), np.int64(codes[-1, i])
+        total = 0.0
         for b in range(first, last + 1):
             low = start[i] if b == first else edges[b - 1]
             high = stop[i] if b == last else edges[b]
-            mass[np.uint64(pieces.origin[i] + b)] = (high - low) * by_row[i] * by_bin[b]
+            mass[np.uint64(origins[i] + b)] = (high - low) * rate[b]
+            total += (high - low) * rate[b]
+        totals[i] = total
 
 
 @kernel
@@ -81,17 +113,24 @@ def _multiply(
     pieces: Pieces, box: np.ndarray, rows: np.ndarray, factor: float
 ) -> tuple[float, float]:
     """Scale the mass in the box. Returns the mass that it had, and its events."""
-    first, last, mass = pieces.codes[-2], pieces.codes[-1], pieces.mass
+    codes, origins, mass, factors, totals, events = pieces
+    first, last = codes[-2], codes[-1]
+    early, late = box[0, 1], box[1, 2]
     expected = observed = 0.0
     for i in rows:
-        low = pieces.origin[i] + max(np.int64(first[i]), box[0, 1])
-        high = pieces.origin[i] + min(np.int64(last[i]), box[1, 2])
-        run = 0.0
-        for k in range(np.uint64(low), np.uint64(high + 1)):
-            run += mass[k]
-            mass[k] *= factor
-        expected += run
-        observed += pieces.events[i] * (last[i] <= box[1, 2])
+        if first[i] >= early and last[i] <= late:
+            expected += factors[i] * totals[i]
+            factors[i] *= factor
+        else:
+            low = origins[i] + max(np.int64(first[i]), early)
+            high = origins[i] + min(np.int64(last[i]), late)
+            run = 0.0
+            for k in range(np.uint64(low), np.uint64(high + 1)):
+                run += mass[k]
+                mass[k] *= factor
+            expected += factors[i] * run
+            totals[i] += run * (factor - 1)
+        observed += events[i] * (last[i] <= late)
     return expected, observed
 
 
@@ -116,19 +155,30 @@ def tally(
     pieces: Pieces, cells: np.ndarray, box: np.ndarray, rows: np.ndarray, histogram: np.ndarray
 ) -> None:
     """Add the box's mass and events to `histogram[0]` and `[1]`, by column and code."""
-    first, last, mass = pieces.codes[-2], pieces.codes[-1], pieces.mass
+    codes, origins, mass, factors, _, events = pieces
+    first, last = codes[-2], codes[-1]
     p = cells.shape[1]
     expected, observed, by_time = histogram[0], histogram[1], histogram[0, p]
-    for i in rows:
-        low, high = max(np.int64(first[i]), box[0, 1]), min(np.int64(last[i]), box[1, 2])
-        origin, run = pieces.origin[i], 0.0
+    early, late = box[0, 1], box[1, 2]
+    for k in range(len(rows)):
+        soon, later = rows[min(k + _AHEAD, len(rows) - 1)], rows[min(k + 2 * _AHEAD, len(rows) - 1)]
+        _fetch(origins, np.int64(later))
+        _fetch(factors, np.int64(soon))
+        _fetch(events, np.int64(soon))
+        _fetch(cells, np.int64(soon) * p)
+        _fetch(cells, np.int64(soon) * p + p - 1)
+        for b in range(np.int64(first[soon]), np.int64(last[soon]) + 8, 8):
+            _fetch(mass, origins[soon] + b)
+        i = rows[k]
+        low, high = max(np.int64(first[i]), early), min(np.int64(last[i]), late)
+        origin, factor, run = origins[i], factors[i], 0.0
         for b in range(low, high + 1):
-            piece = mass[np.uint64(origin + b)]
+            piece = factor * mass[np.uint64(origin + b)]
             by_time[np.uint64(b)] += piece
             run += piece
         for j in range(p):
             expected[j, cells[i, j]] += run
-        event = pieces.events[i]
+        event = events[i]
         if event > 0 and high == last[i]:
             observed[p, high] += event
             for j in range(p):

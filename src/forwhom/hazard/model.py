@@ -76,10 +76,11 @@ class LogHazard:
             block = slice(begin, begin + size)
             codes = column_codes(cells[block], first[block], first[block] + length - 1)
             n = codes.shape[1]
-            hazard[block] = np.exp(self.covariate_curves(codes))[:, None] * by_bin[first[block]]
+            mass, factor = by_bin[first[block]], np.exp(self.covariate_curves(codes))
             origin = np.arange(n) * length - first[block]
-            pieces = kernel.Pieces(codes, origin, hazard[block].ravel(), np.zeros(n))
+            pieces = kernel.Pieces(codes, origin, mass.ravel(), factor, mass.sum(axis=1), np.zeros(n))
             kernel.apply(pieces, self.boxes, self.steps, *scratch(n))
+            hazard[block] = mass * factor[:, None]
         return hazard
 
     def pieces(self, rows: Rows) -> kernel.Pieces:
@@ -91,7 +92,7 @@ class LogHazard:
     def expected(self, rows: Rows) -> np.ndarray:
         """The events expected in each row, weighted."""
         pieces = self.pieces(rows)
-        return np.add.reduceat(pieces.mass, pieces.origin + rows.exposure.first)
+        return pieces.factor * pieces.total
 
     def log_likelihood(self, rows: Rows) -> np.ndarray:
         """Each row's share, weighted."""

@@ -35,9 +35,9 @@ class Rows:
         offset = np.zeros(n) if offset is None else offset
         cells = grid.cells(spells.features)
         rows = cls(grid, cells, exposure, weights, weights * ended, offset, np.arange(n))
-        # Like rows side by side let the processor predict the kernel's branches.
-        shape = (exposure.last - exposure.first + 256 * ended).astype(np.uint16)
-        return rows.take(np.argsort(shape, kind="stable"))
+        # With like rows side by side, the kernel's branches and reads are predictable.
+        keys = exposure.first, exposure.last - exposure.first, ended
+        return rows.take(np.lexsort([key.astype(np.uint8) for key in keys]))
 
     def __len__(self) -> int:
         return len(self.order)
@@ -62,11 +62,10 @@ class Rows:
         """Expected events in each piece, under a log hazard that is `by_row + by_bin`."""
         exposure = self.exposure
         ends = np.cumsum(exposure.last - exposure.first + 1)
-        pieces = kernel.Pieces(
-            self.codes, ends - 1 - exposure.last, np.empty(ends[-1]), self.events
-        )
-        by_row, edges = self.weights * np.exp(by_row), self.grid.time.edges
-        kernel.fill(pieces, exposure.start, exposure.stop, edges, by_row, np.exp(by_bin))
+        origin, factor = ends - 1 - exposure.last, self.weights * np.exp(by_row)
+        mass, total = np.empty(ends[-1]), np.empty(len(self))
+        pieces = kernel.Pieces(self.codes, origin, mass, factor, total, self.events)
+        kernel.fill(pieces, exposure.start, exposure.stop, self.grid.time.edges, np.exp(by_bin))
         return pieces
 
 

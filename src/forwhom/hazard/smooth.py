@@ -13,7 +13,9 @@ from scipy import special
 from forwhom.hazard.model import LogHazard
 from forwhom.hazard.rows import Rows
 
-_WAVES = np.arange(1, 13)
+_WAVES = np.arange(2, 12)
+# Beside its slope, each shape allows this much of a parabola and of each cosine wave.
+_BENDS = np.array([0, 0, 1, 1, 1])[:, None] / np.r_[1, _WAVES] ** np.c_[[0, 0, 3, 3, 1]]
 _VARIANCES = np.geomspace(0.1, 3.2, 6) ** 2  # of a curve over person-time, before seeing events
 _MAX_SWEEPS = 20
 _SETTLED = 0.05  # in units of log-likelihood
@@ -112,28 +114,18 @@ def _terms(rows: Rows, risk: np.ndarray) -> list[_Term]:
 
 
 def _shapes(edges: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Lines and splines, in the column's own units and in normal scores, which tame a long tail."""
+    """Lines and gentle splines in the column's units and in normal scores, and one rough spline."""
     share = weights[1:] + 1e-9 * weights.sum()
     share /= share.sum()
-    scores = special.ndtri((np.cumsum(share) - share / 2).clip(0.001, 0.999))
-    shapes = []
-    for position in (edges[:-1] / 2 + edges[1:] / 2, scores):
-        unit = (position - position[0]) / (np.ptp(position) or 1.0)
-        waves = np.cos(np.pi * unit[:, None] * _WAVES)
-        line = np.column_stack([unit, np.zeros_like(waves)])
-        shapes += [
-            line,
-            np.column_stack(
-                [unit, (unit - 0.5) ** 2 * 4, waves[:, 1:] / _WAVES[1:] ** DECAY * AMP]
-            ),
-        ]
-    bases = np.array(shapes)
+    ranks = np.cumsum(share) - share / 2
+    values, scores = edges[:-1] / 2 + edges[1:] / 2, special.ndtri(ranks.clip(0.001, 0.999))
+    positions = np.array([values, scores, values, scores, ranks])[:, :, None]
+    unit = (positions - positions[:, :1]) / np.ptp(positions, axis=1, keepdims=True).clip(min=1e-99)
+    bends = np.dstack([(2 * unit - 1) ** 2, np.cos(np.pi * unit * _WAVES)])
+    bases = np.dstack([unit, bends * _BENDS[:, None]])
     bases -= (share @ bases)[:, None]
-    bases /= np.sqrt((share @ bases**2).sum(axis=1)).clip(min=1e-3)[:, None, None]
+    bases /= np.sqrt((share @ bases**2).sum(axis=1)).clip(min=0.03)[:, None, None]
     # A missing value has a level of its own, and is average where none was seen.
     padded = np.zeros((len(bases), len(weights), bases.shape[2] + 1))
     padded[:, 1:, 1:], padded[:, 0, 0] = bases, weights[0] > 0
     return padded
-
-
-DECAY, AMP = 2.5, 2.0

@@ -61,7 +61,8 @@ class HeldOut:
 
     def __init__(self, rows: Rows, start: LogHazard) -> None:
         self._pieces, self._scratch = start.pieces(rows), scratch(len(rows))
-        self._mass, self._events, self._scale = self._pieces.mass.sum(), rows.events.sum(), 1.0
+        self._mass = np.sum(self._pieces.factor * self._pieces.total)
+        self._events, self._scale = rows.events.sum(), 1.0
 
     def gain(self, tree: Tree) -> float:
         added = kernel.apply(self._pieces, tree.boxes[1:], tree.steps[1:], *self._scratch)
