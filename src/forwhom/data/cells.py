@@ -190,7 +190,8 @@ class _Cells:
         if self.text[words].str.fullmatch(_BAND).all() and is_number.sum() <= _FEW_VALUES:
             return self._categories()
         unread = words & notation.has_other_mark(self.text)
-        if is_number.sum() > _FEW_VALUES or self._share(is_number | unread) > 0.1:
+        is_censored = is_number.any() and self.text[words].str.match(r"[<>≤≥]=? ?[\d.,]").all()
+        if is_censored or is_number.sum() > _FEW_VALUES or self._share(is_number | unread) > 0.1:
             raise self._fault("numbers", words)
         return self._categories()
 

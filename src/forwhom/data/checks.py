@@ -17,7 +17,7 @@ MIN_CLUSTERS = 4
 _SCREENED_ROWS = 50_000
 _SLIPS = 0.02  # a copy may differ in this share of the rarer class, as retyped columns do
 _WHO = "pt|pat|patient|subj|usubj|subject|person|participant|case|record|rand|study|row|encounter"
-_ID_NAME = re.compile(
+ID_NAME = re.compile(
     r"(?i:(^|[\W_])(id|[peu]id|uuid|seqn|mrn|ssn)($|[\W_]))|[a-z](Id|ID)$"
     rf"|(?i:^({_WHO})[\W_]?(id|no|nr|nbr|num|number)?$)"
 )
@@ -84,7 +84,7 @@ def check_clusters(design: Design) -> None:
 def check_identifiers(features: Features, option: str = "--covariates") -> None:
     """Refuse a column that names people. Give one row for each person."""
     for column, values in zip(features.columns, features.values.T, strict=True):
-        if _is_identifier(column, values[~np.isnan(values)]):
+        if is_identifier(column, values[~np.isnan(values)]):
             raise InputError(
                 f"The column {column.name!r} looks like an identifier: it names people rather "
                 f"than describes them. Remove it from {option}, or add --exclude {column.name}. "
@@ -92,11 +92,11 @@ def check_identifiers(features: Features, option: str = "--covariates") -> None:
             )
 
 
-def _is_identifier(column: Column, values: np.ndarray) -> bool:
+def is_identifier(column: Column, values: np.ndarray) -> bool:
     """A measurement may differ in everyone, too. It is no run of integers, and is not called id."""
     if len(values) < MIN_PEOPLE or (values[:_SCREENED_ROWS] % 1).any():
         return False
-    n, is_named = len(values), bool(_ID_NAME.search(column.name))
+    n, is_named = len(values), bool(ID_NAME.search(column.name))
     if column.levels is None and not is_named and not n - 1 <= np.ptp(values) < 1.5 * n:
         return False
     share = len(np.unique(values)) / n

@@ -1,6 +1,8 @@
 """Covariates, checked and encoded once: one float matrix, and what each of its columns means."""
 
 import difflib
+import re
+import warnings
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
@@ -10,11 +12,14 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from forwhom.core.errors import InputError
+from forwhom.core.errors import ForwhomWarning, InputError
 from forwhom.data.cells import Hints, level_text, spelling_key, tidy
 from forwhom.data.limits import check_levels, check_size
 
 _LARGEST = 1e30  # beyond this a number is a program's code for infinity, and its square overflows
+_NO_ANSWER = re.compile(
+    r"(?i)missing|refus|unknown|(n.t|not) (know|appl|answ|record|ask)|no answer"
+)
 
 
 @dataclass(frozen=True)
@@ -252,6 +257,14 @@ def numbers(series: pd.Series) -> np.ndarray:
             f"The column {series.name!r} must hold finite numbers, but has {values[bad][0]:g}. "
             f"Correct that value, or count it as missing with --missing={values[bad][0]:g}."
         )
+    for label, code in code_of.items():
+        if _NO_ANSWER.search(label) and (values == pd.to_numeric(code, "coerce")).any():
+            warnings.warn(
+                f"In {series.name!r}, {code} is labelled {label!r} but counts as an amount. "
+                f"If it is none, add --missing {series.name}={code}.",
+                ForwhomWarning,
+                stacklevel=2,
+            )
     return values
 
 

@@ -50,7 +50,10 @@ def read_table(
     `value_labels`. A column that could be read in more than one way stays as it was, and its entry
     in `attrs["faults"]` is raised once it is used as more than an identifier.
     """
-    table = Table(source, reading or Reading(), used)
+    reading = reading or Reading()
+    wanted = ["all"] if used is None else [*filter(None, used), *reading.categorical]
+    table = Table(source, reading, wanted)
+    table.choose(wanted)
     parts: dict[str, list[pd.Series]] = {name: [] for name in table.positions}
     n_rows = 0
     for chunk in table.chunks():
@@ -69,35 +72,36 @@ def read_table(
             columns[name], faults[name] = column, str(fault)
         pa.default_memory_pool().release_unused()
     frame = pd.DataFrame(columns, copy=False)
-    frame.attrs = {
-        "labels": _Shared(table.labels),
-        "value_labels": _Shared(table.value_labels),
-        "faults": _Shared(faults),
-    }
+    frame.attrs = {**table.attrs, "faults": _Shared(faults)}
     return frame
 
 
 class Table:
-    """The chosen columns of an opened file, and what is known of them in advance."""
+    """An opened file or frame, and what is known of its columns before their cells are read."""
 
-    def __init__(self, source: Any, reading: Reading, used: Iterable[str | None] | None) -> None:
+    def __init__(self, source: Any, reading: Reading, sought: Sequence[str]) -> None:
+        """The names `sought` tell the right sheet and header row from others."""
         self.reading = reading
         self.title = str(source) if isinstance(source, str | os.PathLike) else "The table"
-        wanted = ["all"] if used is None else [name for name in used if name]
         with self._explained():
-            self.source = _open(source, reading, wanted)
-        stored = self.source.names
-        self.names = _clean(stored)
+            self.source = _open(source, reading, sought)
+        self.names = _clean(self.source.names)
         require_columns(self.names, [*reading.categorical, *reading.numeric])
-        self.positions = _choose(self.names, [*wanted, *reading.categorical], reading.duplicates)
         self._replacements = _replacements(reading, self.names)
-        self.labels, self.value_labels = {}, {}
+        self.positions: dict[str, int] = {}
+        self.attrs: dict[str, Any] = {}
+
+    def choose(self, wanted: Sequence[str]) -> None:
+        """Settle which columns to read, and gather their labels as a frame's `attrs`."""
+        self.positions = _choose(self.names, wanted, self.reading.duplicates)
+        labels, value_labels = _Shared(), _Shared()
         for name, j in self.positions.items():
-            if label := self.source.labels.get(stored[j]):
-                self.labels[name] = " ".join(label.split())
-            if codes := self.source.value_labels.get(stored[j]):
+            if label := self.source.labels.get(self.source.names[j]):
+                labels[name] = " ".join(label.split())
+            if codes := self.source.value_labels.get(self.source.names[j]):
                 pairs = zip(_clean(codes), _clean(codes.values()), strict=True)
-                self.value_labels[name] = {code: label for code, label in pairs if label}
+                value_labels[name] = {code: label for code, label in pairs if label}
+        self.attrs = {"labels": labels, "value_labels": value_labels, "layout": self.source.layout}
 
     def chunks(self, size: int | None = None) -> Iterator[dict[str, pd.Series]]:
         """The cells as they are stored, about `size` rows at a time."""
@@ -111,7 +115,7 @@ class Table:
             decimal=reading.decimal or self.source.decimal,
             date_order=reading.date_order,
             replace={**self._replacements.get(None, {}), **self._replacements.get(name, {})},
-            value_labels=self.value_labels.get(name, {}),
+            value_labels=self.attrs["value_labels"].get(name, {}),
         )
         if name in reading.numeric:
             return replace(hints, kind="number")

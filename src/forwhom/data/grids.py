@@ -80,7 +80,9 @@ def open_text(path: Path, reading: Reading, names: Collection[str]) -> Source:
     mark = _decimal_mark(body)
     layout = _Layout(path, encoding, delimiter, ends[top], width)
     # Between commas, a quoted "1,2" is as likely to be a list of answers as a number.
-    return Source(header[:width], layout.chunks, decimal=None if mark == delimiter else mark)
+    mark = None if mark == delimiter else mark
+    found = f"fields separated by {delimiter!r}, column names in row {top + 1}"
+    return Source(header[:width], layout.chunks, decimal=mark, layout=found)
 
 
 def _delimiter(lines: list[str], given: str | None) -> str:
@@ -183,7 +185,8 @@ def open_workbook(path: Path, reading: Reading, names: Collection[str]) -> Sourc
     def chunks(positions: Sequence[int], size: int | None) -> Iterator[Chunk]:
         yield [pd.Series([None if row[j] == "" else row[j] for row in body]) for j in positions]
 
-    return Source(rows[top], chunks, decimal=_decimal_mark(body[:HEAD_ROWS]), sheet=sheet)
+    found = f"sheet {sheet!r}, column names in row {top + 1}"
+    return Source(rows[top], chunks, decimal=_decimal_mark(body[:HEAD_ROWS]), layout=found)
 
 
 def _only_fitting_sheet(book: CalamineWorkbook, names: Collection[str]) -> str:
@@ -197,7 +200,7 @@ def _only_fitting_sheet(book: CalamineWorkbook, names: Collection[str]) -> str:
     if len(best) > 1:
         raise InputError(
             f"Several sheets could hold the table: {listed(best, 20)}. "
-            f"Choose one, for example with --sheet {best[0]!r}."
+            "Name the one that does with --sheet."
         )
     return best[0]
 

@@ -1,8 +1,12 @@
 """The options that settle how a file is read. Every command has them, under these names."""
 
-from typing import Literal
+import difflib
+from collections.abc import Mapping
+from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from forwhom.core.errors import InputError
 
 
 class Reading(BaseModel):
@@ -23,3 +27,29 @@ class Reading(BaseModel):
     recode: list[str] = Field([], description="Replace a value in one column: 'crp:<5=2.5'.")
     categorical: list[str] = Field([], description="Columns to treat as categories.")
     numeric: list[str] = Field([], description="Labelled columns to treat as their numeric codes.")
+
+    @classmethod
+    def parse(cls, options: Mapping[str, Any]) -> Self:
+        """Check the options, and name the first fault in an `InputError`."""
+        try:
+            return cls.model_validate(dict(options))
+        except ValidationError as error:
+            faults = sorted(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
+            raise InputError(cls._explain(faults[0])) from None
+
+    @classmethod
+    def _explain(cls, fault: Any) -> str:
+        reason = fault["msg"].removeprefix("Value error, ").replace("Input", "It").rstrip(".")
+        if not fault["loc"]:
+            return f"{reason}."
+        name = str(fault["loc"][0])
+        if fault["type"] == "extra_forbidden":
+            near = difflib.get_close_matches(name.removeprefix("n_"), cls.model_fields, n=1)
+            choices = f"Choose from: {', '.join(cls.model_fields)}."
+            return (
+                f"There is no option {name!r}. {f'Did you mean {near[0]!r}?' if near else choices}"
+            )
+        flag, meaning = f"--{name.replace('_', '-')}", cls.model_fields[name].description or ""
+        if fault["type"] == "missing":
+            return f"The option {flag} is required. {meaning}".strip()
+        return f"The option {flag} cannot be {fault['input']!r:.60}. {reason}. {meaning}".strip()

@@ -30,7 +30,8 @@ class Source:
     """A table whose cells are still as they were stored.
 
     `chunks(positions, size)` yields those columns, about `size` rows at a time. Labels are listed
-    under the stored names. `decimal` is the mark that the first rows show.
+    under the stored names. `decimal` is the mark that the first rows show, and `layout` says
+    where in the file the table was found.
     """
 
     names: Sequence[Any]
@@ -38,7 +39,7 @@ class Source:
     labels: Mapping[Any, str | None] = field(default_factory=dict)
     value_labels: Mapping[Any, Mapping[Any, str]] = field(default_factory=dict)
     decimal: str | None = None
-    sheet: str | None = None
+    layout: str = ""
 
 
 def open_frame(frame: pd.DataFrame) -> Source:
