@@ -1,0 +1,142 @@
+"""The exact search for the tree whose leaves' best actions earn the most."""
+
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from itertools import combinations
+
+import numpy as np
+
+from forwhom.core.parallel import parallel_map, parallel_stream
+from forwhom.data.splits import Grid, Splits
+from forwhom.data.tree import Node
+from forwhom.policy.kernels import add_pairs, best_stumps, fill_corners
+
+EXACT_DEPTH = 3
+BLOCK_ROWS = 2**16
+
+Rankings = tuple[np.ndarray, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Search:
+    """`gains` are each row's weighted rewards for the actions after the first, less the first's."""
+
+    grid: Grid
+    cells: np.ndarray
+    gains: np.ndarray
+    min_leaf: int
+    max_levels: int
+    n_jobs: int | None
+
+    @cached_property
+    def values(self) -> np.ndarray:
+        """The channels that the kernels sum."""
+        counts = np.ones((len(self.gains), int(self.min_leaf > 1)))
+        return np.ascontiguousarray(np.hstack([self.gains, counts]))
+
+    @cached_property
+    def tolerance(self) -> float:
+        """Rewards this close differ by rounding alone, and the simpler tree wins."""
+        return 1e-13 * float(abs(self.gains).sum())
+
+    def tree(self, rows: np.ndarray, depth: int, rankings: Rankings = ()) -> Node:
+        """Fix the first split by looking three levels ahead, then solve each side."""
+        if depth == 0:
+            return self.leaf(rows)
+        rankings = self.rank_levels(rows, rankings)
+        splits = Splits.of(self.grid, self.max_levels, rankings)
+        for horizon in range(min(depth, EXACT_DEPTH), 0, -1):
+            worth = (self._one_level, self._two_levels, self._three_levels)[horizon - 1](
+                splits, rows
+            )
+            if step := int(np.argmax(worth >= worth.max() - self.tolerance)):
+                sides = splits.divide(step, self.cells, rows)
+                children = (self.tree(side, depth - 1, rankings) for side in sides)
+                return Node.join(splits.conditions(step), *children)
+        return self.leaf(rows)
+
+    def leaf(self, rows: np.ndarray) -> Node:
+        totals = np.append(0.0, self.gains[rows].sum(axis=0))
+        return Node(len(rows), int(np.argmax(totals >= totals.max() - self.tolerance)))
+
+    def rank_levels(self, rows: np.ndarray, inherited: Rankings = ()) -> Rankings:
+        """Add, for each two actions, each cell's mean gain from one over the other in these rows.
+
+        Wide categories are cut along these. A node keeps its parent's, which its parent counted on.
+        """
+        if not (np.diff(self.grid.starts)[self.grid.bins.nominal] > self.max_levels).any():
+            return ()
+        totals = self.grid.totals(self.cells, self.values, rows)[:, : self.gains.shape[1]]
+        sizes = np.bincount(self.cells[rows].ravel(), minlength=len(totals)).clip(min=1)
+        means = [0.0, *(totals.T / sizes)]
+        return (*inherited, *(one - other for one, other in combinations(means, 2)))
+
+    def pairs(self, rows: np.ndarray, values: np.ndarray) -> np.ndarray:
+        def block(start: int) -> np.ndarray:
+            pairs = np.zeros((self.grid.n_cells, values.shape[1], self.grid.n_cells))
+            add_pairs(pairs, self.cells, values, rows[start : start + BLOCK_ROWS], 1.0)
+            return pairs
+
+        starts = range(0, max(len(rows), 1), BLOCK_ROWS)
+        return reduce(np.add, parallel_stream(block, starts, self.n_jobs))
+
+    def allows(self, counts: np.ndarray) -> np.ndarray:
+        """Whether leaves of these sizes may stand. An empty one is a split not made."""
+        return (counts == 0) | (counts >= self.min_leaf) | (self.min_leaf == 1)
+
+    def _one_level(self, splits: Splits, rows: np.ndarray) -> np.ndarray:
+        left = splits.left_sums(self.grid.totals(self.cells, self.values, rows))
+        sides = np.array([left, left[0] - left])
+        worth = sides[..., : self.gains.shape[1]].max(axis=2, initial=0.0).sum(axis=0)
+        return np.where(self.allows(sides[..., -1]).all(axis=0), worth, -np.inf)
+
+    def _two_levels(self, splits: Splits, rows: np.ndarray) -> np.ndarray:
+        return self._worth(splits, corners_of(splits, self.pairs(rows, self.values)))
+
+    def _three_levels(self, splits: Splits, rows: np.ndarray) -> np.ndarray:
+        """Slide the first split along each walk, moving only the rows that cross it."""
+        whole = corners_of(splits, self.pairs(rows, self.values))
+
+        def slide(walk: int) -> list[float]:
+            steps = range(splits.bounds[walk], splits.bounds[walk + 1])
+            own = self.cells[rows, splits.column[steps[0]] + 1]
+            pairs = np.zeros((self.grid.n_cells, whole.shape[1], self.grid.n_cells))
+            corners, worth = np.empty_like(whole), []
+            for step in steps:
+                crossing = rows[own == splits.cell[step]]
+                if len(crossing) or not worth:
+                    add_pairs(pairs, self.cells, self.values, crossing, splits.sign[step])
+                    left = self._worth(splits, corners_of(splits, pairs, corners)).max()
+                    right = self._worth(splits, np.subtract(whole, corners, out=corners)).max()
+                worth.append(left + right)
+            return worth
+
+        walks = parallel_map(slide, range(1, len(splits.bounds) - 1), self.n_jobs, "Policy tree")
+        return np.concatenate([[self._worth(splits, whole).max()], *walks])
+
+    def _worth(self, splits: Splits, corners: np.ndarray) -> np.ndarray:
+        """The reward of the best tree of two levels under each first split."""
+        best = best_stumps(corners, self.min_leaf)
+        for steps in splits.alone:
+            left = corners[steps]
+            best = np.maximum(best, self._by_level(np.array([left, left[..., :1] - left])))
+        return best[0] + best[1]
+
+    def _by_level(self, sums: np.ndarray) -> np.ndarray:
+        """The best last split of a wide category: each level takes the better of two actions.
+
+        `sums` are by side, level, channel and first split.
+        """
+        gains = [0.0, *(sums[:, :, c] for c in range(self.gains.shape[1]))]
+        counts, best = sums[:, :, -1], np.full_like(sums[:, 0, 0], -np.inf)
+        for one, other in combinations(gains, 2):
+            chosen = (counts * (one > other)).sum(axis=1)
+            fits = self.allows(chosen) & self.allows(counts.sum(axis=1) - chosen)
+            best = np.maximum(best, np.where(fits, np.maximum(one, other).sum(axis=1), -np.inf))
+        return best
+
+
+def corners_of(splits: Splits, pairs: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+    out = np.empty((len(splits), pairs.shape[1], len(splits))) if out is None else out
+    fill_corners(out, pairs, splits.cell, splits.sign, splits.bounds)
+    return out
