@@ -1,8 +1,9 @@
 """What a report is made of. All text is plain: markup in it is shown, never obeyed."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import pandas as pd
 
@@ -32,9 +33,10 @@ class Bullets:
 class Table:
     """Also written to tables/<id>.csv. Cells are text, numbers, `Estimate`s or None.
 
-    The frame's index is not shown. A first cell that starts with spaces is indented.
+    The frame's index is not shown. A first cell that starts with spaces is indented. A
+    `folded` table, of detail that a figure sums up, opens with a click and is not printed.
 
-    The last four fields guard small counts. `counts` are the columns that count people, whose
+    Four fields guard small counts. `counts` are the columns that count people, whose
     totals are taken to be known. `out_of` maps a count to the column that it is a part of, such as
     events to people. `adds_up` names counts tied by a sum along each row. `derived` maps a column,
     such as a percentage, to the counts that it would give away.
@@ -48,6 +50,7 @@ class Table:
     out_of: Mapping[str, str] = field(default_factory=dict)
     adds_up: Sequence[str] = ()
     derived: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    folded: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +69,7 @@ class Figure:
 
 
 Block = Heading | Paragraph | Bullets | Table | Figure
+Named = TypeVar("Named", Table, Figure, "Section")
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,3 +90,26 @@ class Report:
     title: str
     sections: Sequence[Section]
     facts: Mapping[str, str] = field(default_factory=dict)
+
+    def named(self, kind: type[Named]) -> dict[str, Named]:
+        """The tables, or the figures, under the names of their files."""
+        blocks = (block for section in self.sections for block in section.blocks)
+        return by_name([block for block in blocks if isinstance(block, kind)])
+
+    def summary(self) -> str:
+        """The question and its answers, as plain text."""
+        answered = (section for section in self.sections if section.answers)
+        return "\n\n".join([self.title, *(f"{s.title}\n  {' '.join(s.answers)}" for s in answered)])
+
+
+def by_name(items: Sequence[Named]) -> dict[str, Named]:
+    """Distinct names fit for files and links, though ids may hold a user's own words."""
+    named: dict[str, Named] = {}
+    for item in items:
+        stem = re.sub(r"[^a-z0-9_]+", "-", item.id.lower()).strip("-")[:80] or "untitled"
+        name, copies = stem, 1
+        while name in named:
+            copies += 1
+            name = f"{stem}-{copies}"
+        named[name] = item
+    return named

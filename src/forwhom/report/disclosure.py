@@ -91,6 +91,18 @@ class Disclosure:
             return f"more than {max(of - self.min_cell, 0):,}"
         return f"{count:,}"
 
+    def shown_levels(self, counts: np.ndarray, most: int) -> np.ndarray:
+        """Which levels keep their name: the `most` commonest of those with no small count.
+
+        `counts` is levels by groups. The rest are pooled, with more until the pool is not small.
+        """
+        shown = ~self.is_small(counts).any(axis=1) & counts.any(axis=1)
+        for k in np.argsort(counts.sum(axis=1), kind="stable"):
+            if shown.sum() <= most and not self.is_small(counts[~shown].sum(axis=0)).any():
+                break
+            shown[k] = False
+        return shown
+
     def histogram(
         self, samples: Iterable[np.ndarray], n_bins: int = 30, span: Any = None
     ) -> tuple[np.ndarray, np.ndarray]:

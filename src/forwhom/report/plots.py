@@ -7,7 +7,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from forwhom.core.errors import ForwhomError
+from forwhom.core.errors import ForwhomError, InputError
+from forwhom.report.blocks import Figure, Report
 from forwhom.report.style import journal
 
 
@@ -30,10 +31,19 @@ def _register_all() -> None:
 def plot(result: Any, ax: Any = None, **options: Any) -> Any:
     """Draw on `ax`, or on a new pyplot figure, and return the axes."""
     _register_all()
-    return on_axes(lambda ax: _draw(result, ax, **options), ax)
+    return _on_axes(lambda ax: _draw(result, ax, **options), ax)
 
 
-def on_axes(draw: Callable[[Any], Any], ax: Any = None, size: Any = (6.8, 3.6)) -> Any:
+def plot_figure(report: Report, name: str, ax: Any = None) -> Any:
+    """Draw one of a report's figures, named as its file in figures/ is."""
+    figures = report.named(Figure)
+    if name not in figures:
+        raise InputError(f"There is no figure {name!r}. Choose from: {', '.join(figures)}.")
+    figure = figures[name]
+    return _on_axes(figure.draw, ax, (figure.width, figure.height + 0.2))
+
+
+def _on_axes(draw: Callable[[Any], Any], ax: Any = None, size: Any = (6.8, 3.6)) -> Any:
     """Run a drawing in the report's style. One made of panels returns the list of their axes."""
     with journal():
         if ax is None:

@@ -10,15 +10,17 @@ import numpy as np
 from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.rcsetup import cycler
+from matplotlib.transforms import ScaledTranslation
 
 from forwhom.core.estimate import Estimate
 from forwhom.report.numbers import decimals_of, interval
 
 INK, GREY, LIGHT, PALE = "#1d2329", "#69737d", "#c5ccd2", "#eef1f4"
 BLUE, ORANGE, GREEN, RED = "#1f5a85", "#d08326", "#2a8572", "#b0403a"
+SKY = "#6ba3c9"
 BENEFIT, HARM = GREEN, RED
 # By arm, the reference first. Neighbours stay apart in grey print and for colour-blind readers.
-ARMS = (ORANGE, BLUE, GREEN, "#8a5a9e", RED, "#5fb0d5", "#7a6a3a", GREY)
+ARMS = (ORANGE, BLUE, GREEN, "#8a5a9e", RED, SKY, "#7a6a3a", GREY)
 FONT_SIZE = 9.0
 
 _RC = {
@@ -137,9 +139,22 @@ def bars(ax: Axes, values: Mapping[str, float], label: str = "", color: Any = BL
     ax.set_xlabel(label)
 
 
+def histogram(
+    ax: Axes, edges: np.ndarray, mass: np.ndarray, color: str, label: str = "", sign: int = 1
+) -> None:
+    """A density, since bins that were merged for privacy differ in width."""
+    density = sign * mass / np.diff(edges) / (mass.sum() or 1)
+    ax.stairs(density, edges, fill=True, fc=(color, 0.22), ec=color, lw=1, label=wrap(label, 26, 1))
+    ax.set_yticks([])
+    ax.spines["left"].set_visible(False)
+
+
 def legend(ax: Axes, columns: int = 4) -> None:
-    """A key above the axes, where it can cover nothing."""
-    ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=columns, borderaxespad=0.1)
+    """A key above the axes and their title, where it can cover nothing."""
+    lift = 1.6 * len(ax.get_title("left").splitlines()) * FONT_SIZE / 72
+    above = ax.transAxes + ScaledTranslation(0, lift, ax.figure.dpi_scale_trans)
+    place: dict[str, Any] = {"bbox_to_anchor": (0, 1), "bbox_transform": above, "borderaxespad": 0}
+    ax.legend(loc="lower left", ncols=columns, **place)
 
 
 def log_axis(ax: Axes, axis: str = "x") -> None:

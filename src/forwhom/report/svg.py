@@ -66,7 +66,7 @@ def _margins(ax: Axes) -> tuple[float, float, float, float]:
         bottom += max(map(_width, x_labels)) * (1 if first.get_rotation() == 90 else 0.72)
     top = 0.1 + max(_height(ax.get_title("left")), _LINE if ax.texts else 0)
     if key := ax.get_legend():
-        top = max(top, 0.14 + _LINE * 1.2 * -(-len(key.get_texts()) // 4))
+        top = max(top, 0.1 + (key.get_window_extent().y1 - ax.bbox.y1) / ax.figure.dpi)
     return left, max([0.22, *beside]), bottom, top
 
 

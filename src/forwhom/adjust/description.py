@@ -1,0 +1,94 @@
+"""The covariates as they are: summaries by group, and correlations."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from forwhom.data.features import Column, Features
+from forwhom.data.rules import number_text
+
+# A number with so few values is a code, and its mean would give the count of each away.
+FEW_VALUES = 4
+MOST_CORRELATED_CELLS = 3_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Summary:
+    """One column by group. Arrays have a column for each group, and a last one for everyone.
+
+    `counts` and their weighted twin `mass` have a row for each level, or a single one for a
+    number's recorded values, and then a row for the missing.
+    """
+
+    column: Column
+    counts: np.ndarray
+    mass: np.ndarray
+    means: np.ndarray
+    deviations: np.ndarray
+
+
+def as_levels_if_few(column: Column, values: np.ndarray) -> tuple[Column, np.ndarray]:
+    """A number with very few values, as a category. Any other column stays as it is."""
+    if column.levels is None:
+        seen = pd.unique(values)
+        seen = np.sort(seen[~np.isnan(seen)]) if len(seen) <= FEW_VALUES + 1 else ()
+        if 0 < len(seen) <= FEW_VALUES:
+            levels = tuple(map(number_text, seen))
+            codes = np.where(np.isnan(values), np.nan, np.searchsorted(seen, values))
+            return Column(column.name, column.label, levels, ordered=True), codes
+    return column, values
+
+
+def summarise(
+    column: Column, values: np.ndarray, group: np.ndarray, n_groups: int, weights: np.ndarray
+) -> Summary:
+    column, values = as_levels_if_few(column, values)
+    gap, n_rows = np.isnan(values), 1 + (1 if column.levels is None else len(column.levels))
+    level = np.where(gap, n_rows - 1, 0 if column.levels is None else values).astype(np.intp)
+
+    def total(terms: np.ndarray | None) -> np.ndarray:
+        sums = np.bincount(level * n_groups + group, terms, n_rows * n_groups).reshape(n_rows, -1)
+        return np.column_stack([sums, sums.sum(axis=1)])
+
+    counts, mass = total(None), total(weights)
+    if column.levels is not None or gap.all():
+        return Summary(column, counts, mass, *np.zeros((2, n_groups + 1)))
+    centre = np.nanmean(values)
+    centred, size = np.nan_to_num(values - centre), np.maximum(mass[0], 1e-300)
+    mean, square = (total(weights * centred**power)[0] / size for power in (1, 2))
+    variance = np.maximum(square - mean**2, 0) * counts[0] / np.maximum(counts[0] - 1, 1)
+    return Summary(column, counts, mass, centre + mean, np.sqrt(variance))
+
+
+def correlations(features: Features, weights: np.ndarray, least: int = 1) -> pd.DataFrame:
+    """Weighted Pearson correlations, each among the people with both values.
+
+    A category without an order is the indicator of its commonest level. A column is left out
+    unless `least` people differ from its median. A very large table is thinned evenly.
+    """
+    step = -(-features.values.size // MOST_CORRELATED_CELLS)
+    names, kept, weights = [], [], weights[::step]
+    for column, values in zip(features.columns, features.values[::step].T, strict=True):
+        present, name = values[~np.isnan(values)], column.label
+        if column.levels and column.is_nominal and len(present):
+            level = np.bincount(present.astype(int)).argmax() if len(column.levels) != 2 else 1
+            name = f"{name}: {column.levels[level]}"
+            values, present = (
+                np.where(np.isnan(values), np.nan, values == level),
+                1.0 * (present == level),
+            )
+        if (
+            len(present)
+            and (present != np.median(present)).sum() >= max(least, 1)
+            and present.std()
+        ):
+            names.append(name)
+            kept.append((values - present.mean()) / present.std())
+    matrix = np.reshape(kept, (len(kept), len(weights)))
+    seen, x = 1.0 * ~np.isnan(matrix), np.nan_to_num(matrix)
+    size = np.maximum((seen * weights) @ seen.T, 1e-300)
+    mean = (x * weights) @ seen.T / size
+    spread = np.sqrt(np.maximum((x * x * weights) @ seen.T / size - mean**2, 1e-12))
+    r = ((x * weights) @ x.T / size - mean * mean.T) / (spread * spread.T)
+    return pd.DataFrame(np.where(seen @ seen.T >= max(least, 3), r.clip(-1, 1), 0.0), names, names)

@@ -1,0 +1,148 @@
+"""Whether like could be compared with like: overlap, balance and the covariates' correlations."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from forwhom.adjust.balance import BALANCED, Balance
+from forwhom.adjust.overlap import REACH, Overlap
+from forwhom.report import style
+from forwhom.report.balance import love_figure
+from forwhom.report.blocks import Block, Figure, Paragraph, Section, Table
+from forwhom.report.numbers import listing, number, percent
+from forwhom.report.plots import draws
+from forwhom.report.wording import Wording
+
+_NEUTRAL = Wording()
+
+
+@draws(Overlap)
+def draw_propensity(overlap: Overlap, ax: Axes, wording: Wording = _NEUTRAL) -> None:
+    """Histograms of the chance of each arm, among people who had it and people who did not."""
+    disclosure, chances = wording.disclosure, overlap.propensity
+    if not overlap.arms:
+        doses = {"Dose received": overlap.received, "Dose expected from covariates": chances[:, 1]}
+        for (label, dose), color in zip(doses.items(), style.ARMS, strict=False):
+            edges, counts = disclosure.histogram([dose], span=disclosure.span(overlap.received))
+            style.histogram(ax, edges, counts[0], color, label)
+        ax.set_xlabel(style.wrap(f"{wording.treatment} {wording.dose_unit}", 70))
+        style.legend(ax)
+        return
+    names = wording.arms if len(wording.arms) == len(overlap.arms) else overlap.arms
+    is_pair = len(names) == 2
+    axes = {1: ax} if is_pair else dict(enumerate(style.panels(ax, len(names))))
+    for arm, each in axes.items():
+        had, color = overlap.received == arm, style.ARMS[arm if is_pair else 1]
+        labels = names[::-1] if is_pair else ("Had this arm", "Had another")
+        for rows, shade, label, sign in zip(
+            (had, ~had), (color, style.ORANGE), labels, (1, -1), strict=True
+        ):
+            edges, counts = disclosure.histogram([chances[rows, arm]], 40, (0, 1))
+            style.histogram(each, edges, counts[0], shade, label, sign)
+        each.set(xlim=(0, 1), xlabel=style.wrap(_chance_of(names, arm), 70 if is_pair else 30, 1))
+    style.legend(next(iter(axes.values())))
+
+
+def _chance_of(names: tuple[str, ...], arm: int) -> str:
+    if len(names) > 2:
+        return f"Chance of {names[arm]}"
+    return f"Propensity score: the chance of {'treatment' if names == Wording.arms else names[1]}"
+
+
+def adjustment_section(
+    overlap: list[Block], balance: Balance, figures: list[Figure], wording: Wording
+) -> Section:
+    shown = balance.without_rare(wording.disclosure.min_cell)
+    blocks = list(overlap)
+    if shown.terms:
+        blocks += [_balance_paragraph(shown, wording), love_figure(balance, wording)]
+        blocks.append(_balance_table(shown, wording))
+    return Section("adjustment", "Overlap and balance", [*blocks, *figures])
+
+
+def overlap_blocks(
+    overlap: Overlap, n_outside: str, is_trimmed: bool, wording: Wording
+) -> list[Block]:
+    """`n_outside` is the count of people without a counterpart, as it may be shown."""
+    if wording.is_dose:
+        text = (
+            "A dose's effect can be learnt only from like people who had different doses. The wider "
+            "the doses received are spread, next to those expected, the more there is to learn from."
+        )
+    elif np.ptp(overlap.propensity, axis=0).max() < 1e-9:
+        chances = listing(percent(chance) for chance in overlap.propensity[0])
+        return [Paragraph(f"Everyone had the same chances of the arms: {chances}.", "Overlap.")]
+    else:
+        text = (
+            "An effect can be learnt only where people who were alike had different treatments. "
+            "The propensity score is a person's chance of a treatment, given their covariates. "
+        )
+        if overlap.comparable.all():
+            text += "Here nobody's chance of an arm that the estimate needs was close to zero."
+        elif not overlap.poor:
+            text += f"Here it was close to zero for {n_outside} people, too few to be left out."
+    blocks: list[Block] = [Paragraph(text, "Overlap.")]
+    if overlap.poor:
+        warning = poor_overlap(overlap, n_outside, is_trimmed)
+        rule = f"Next to no chance means under {percent(REACH)} of the arm's share of the study."
+        blocks.append(Paragraph(f"{warning} {rule}", "Overlap is poor.", "warning"))
+    note = "Bins that held very few people are merged with their neighbours."
+    if not wording.is_dose:
+        note = f"Each group has the same area. They should cover the same range. {note}"
+    caption = "Doses received and expected" if wording.is_dose else "Propensity scores, by arm"
+    height = 2.5 if len(overlap.arms) < 4 else 1.9 * -(-len(overlap.arms) // 3)
+    figure = Figure(
+        "propensity", caption, lambda ax: draw_propensity(overlap, ax, wording), note, height
+    )
+    return [*blocks, figure]
+
+
+def poor_overlap(overlap: Overlap, n_outside: str, is_trimmed: bool) -> str:
+    text = f"For {n_outside} people there was next to no chance of one of the arms."
+    if overlap.marker is not None:
+        outside, inside = (percent(5 * round(20 * share) / 100) for share in overlap.marker_shares)
+        text += (
+            f" What sets them apart most is that {overlap.marker}, as it is for about {outside} "
+            f"of them and about {inside} of the others."
+        )
+    if is_trimmed:
+        return f"{text} They are left out, and the findings do not apply to them."
+    return f"{text} They are kept, as asked, so the estimate rests partly on extrapolation."
+
+
+def _balance_paragraph(balance: Balance, wording: Wording) -> Paragraph:
+    before, after = number(abs(balance.before).max(), 2), number(balance.worst, 2)
+    step = "Adjustment" if wording.is_dose else "Weighting by the propensity score"
+    text = f"{step} took the largest {balance.measure} from {before} to {after}."
+    if balance.unbalanced:
+        text += (
+            f" It is still {BALANCED} or more for {listing(balance.unbalanced, 4)}, so the estimate "
+            "leans on the model of the outcome to make up for that."
+        )
+    else:
+        text += f" All are then under {BALANCED}, the usual mark of good balance."
+    if not wording.is_dose:
+        sizes = zip(wording.arms, balance.effective_sizes, strict=True)
+        worth = listing(f"{_about(size, wording)} ({arm})" for arm, size in sizes)
+        text += f" Once weighted, the arms give the precision of {worth} equally weighted people."
+    return Paragraph(text, "Balance.")
+
+
+def _about(size: float, wording: Wording) -> str:
+    """Rounded, since with equal weights it would be an exact count."""
+    if size < 2 * wording.disclosure.min_cell:
+        return f"fewer than {2 * wording.disclosure.min_cell}"
+    return f"about {round(size, -1):,.0f}"
+
+
+def _balance_table(balance: Balance, wording: Wording) -> Table:
+    columns: dict[str, object] = {"Covariate": balance.terms}
+    for k in range(balance.before.shape[1]):
+        arm = f"{wording.arms[k + 1]}: " if len(wording.arms) > 2 else ""
+        columns[f"{arm}before" if arm else "Before"] = balance.before[:, k].round(3)
+        columns[f"{arm}after" if arm else "After"] = balance.after[:, k].round(3)
+    note = "Each is an arm's mean minus the reference arm's, in standard deviations."
+    caption = f"Each covariate's {balance.measure}, before and after adjustment"
+    return Table(
+        "balance", caption, pd.DataFrame(columns), "" if wording.is_dose else note, folded=True
+    )

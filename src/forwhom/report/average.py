@@ -1,0 +1,191 @@
+"""The average effect: the headline, beside the crude difference and the other populations."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+import pandas as pd
+from matplotlib.axes import Axes
+
+from forwhom.adjust.average import AverageEffect, NumberNeeded
+from forwhom.core.estimate import Estimate
+from forwhom.report import style
+from forwhom.report.blocks import Block, Figure, Paragraph, Section, Table
+from forwhom.report.numbers import decimals_of, interval, number, p_phrase, p_value
+from forwhom.report.plots import draws
+from forwhom.report.wording import Wording
+
+_NEUTRAL = Wording()
+
+
+class Averages(Protocol):
+    """One arm against the reference."""
+
+    @property
+    def crude(self) -> Estimate: ...
+    @property
+    def effect(self) -> AverageEffect: ...
+    @property
+    def extrapolated(self) -> Estimate | None: ...
+    @property
+    def complete_case(self) -> Estimate | None: ...
+
+
+@draws(AverageEffect)
+def draw_targets(effect: AverageEffect, ax: Axes, wording: Wording = _NEUTRAL) -> None:
+    """The effect in each target population."""
+    rows = {f"In {population(k, wording)}": wording.scaled(e) for k, e in effect.targets.items()}
+    style.forest(ax, rows, wording.effect_label)
+
+
+def population(target: str, wording: Wording, is_trimmed: bool = False) -> str:
+    """Whose effect it is."""
+    if target == "overlap":
+        return "the overlap population"
+    if target == "all":
+        return "people who could have had either" if is_trimmed else "everyone"
+    if wording.arms == Wording.arms:
+        return f"the {target}"
+    return f"those who had {wording.treated if target == 'treated' else wording.control}"
+
+
+def average_section(averages: Sequence[Averages], wording: Wording, methods: list[str]) -> Section:
+    pairs = [(each, wording.contrast(arm)) for arm, each in enumerate(averages, start=1)]
+    blocks: list[Block] = [Paragraph(_finding(*pair)) for pair in pairs]
+    if len(pairs) > 1:
+        advice = (
+            "Each interval here is for one comparison, with no allowance for there being several."
+        )
+        blocks.append(Paragraph(advice, kind="note"))
+    blocks += [_figure(pairs, wording), _table(pairs, wording)]
+    if not wording.is_dose:
+        blocks.append(_levels_table(pairs, wording))
+    return Section("average", "Average effect", blocks, [_answer(*p) for p in pairs], methods)
+
+
+def _whose(averages: Averages, wording: Wording) -> str:
+    return population(averages.effect.target, wording, averages.extrapolated is not None)
+
+
+def _headline(averages: Averages, wording: Wording) -> str:
+    adjusted, whose = averages.effect.adjusted, _whose(averages, wording)
+    among = "On average" if whose == "everyone" else f"Among {whose}"
+    return f"{among}, {wording.comparison} {wording.change(adjusted)}: {wording.verdict(adjusted)}."
+
+
+def _answer(averages: Averages, wording: Wording) -> str:
+    effect, sentences = averages.effect, [_headline(averages, wording)]
+    if wording.kind == "binary" and effect.means:
+        base, risk = (number(100 * each.estimate, _risk_places(effect)) for each in effect.means)
+        sentences.append(f"That is {risk}% against {base}%.")
+    places = decimals_of(wording.scaled(effect.adjusted))
+    crude = wording.amount(averages.crude.estimate, places)
+    return " ".join([*sentences, f"Without adjustment, the difference is {crude}."])
+
+
+def _risk_places(effect: AverageEffect) -> int:
+    return max(decimals_of(effect.adjusted.scaled(100)), 1)
+
+
+def _finding(averages: Averages, wording: Wording) -> str:
+    adjusted, needed = averages.effect.adjusted, averages.effect.number_needed
+    unlike = "people on different doses" if wording.is_dose else "the groups"
+    text = (
+        f"{_headline(averages, wording)[:-1]} ({p_phrase(adjusted.p_value)}). The crude difference, "
+        f"{wording.effect(averages.crude)}, ignores how {unlike} differed beforehand."
+    )
+    if adjusted.lower <= 0 <= adjusted.upper:
+        return f"{text} An interval that includes zero does not show that there is no effect."
+    if needed:
+        more = "more" if adjusted.estimate > 0 else "fewer"
+        text += (
+            f" There is one {more} event for about every {_people(needed.estimate)} people treated."
+        )
+    return text
+
+
+def _rows(averages: Averages, wording: Wording, brief: bool = False) -> dict[str, Estimate]:
+    """The crude estimate, the headline, and then those that stand beside it."""
+    effect, is_trimmed = averages.effect, averages.extrapolated is not None
+    rows = {"Crude": averages.crude, f"Adjusted, in {_whose(averages, wording)}": effect.adjusted}
+    for target, each in {} if brief else effect.targets.items():
+        if target != effect.target:
+            rows[f"Adjusted, in {population(target, wording, is_trimmed)}"] = each
+    if averages.extrapolated and not brief:
+        rows["Adjusted, extrapolated to those left out"] = averages.extrapolated
+    if averages.complete_case and not brief:
+        rows["Adjusted, complete outcomes only"] = averages.complete_case
+    return {name: wording.scaled(each) for name, each in rows.items()}
+
+
+def _figure(pairs: list[tuple[Averages, Wording]], wording: Wording) -> Figure:
+    rows: dict[str, Estimate | None] = {}
+    colors = []
+    for k, (averages, words) in enumerate(pairs):
+        own = _rows(averages, words, brief=len(pairs) > 1)
+        if len(pairs) > 1:
+            rows[f"{words.treated} against {words.control}"] = None
+            colors.append(style.INK)
+        # The spaces keep apart the keys of different arms, and are not drawn.
+        rows |= {name + " " * k: each for name, each in own.items()}
+        colors += [style.GREY, style.BLUE, *[style.SKY] * (len(own) - 2)]
+    return Figure(
+        "average-effect",
+        "Crude and adjusted effects",
+        lambda ax: style.forest(ax, rows, wording.effect_label, 0, colors, wording.benefit_sign),
+        "Squares are estimates, and lines their 95% intervals. The main estimate is in dark blue.",
+        style.rows_height(len(rows)) + 0.1,
+    )
+
+
+def _table(pairs: list[tuple[Averages, Wording]], wording: Wording) -> Table:
+    rows: list[list[Any]] = []
+    for averages, words in pairs:
+        if len(pairs) > 1:
+            rows.append([f"{words.treated} against {words.control}", None, None])
+        indent = "  " if len(pairs) > 1 else ""
+        rows += [[indent + k, e, p_value(e.p_value)] for k, e in _rows(averages, words).items()]
+    frame = pd.DataFrame(rows, columns=["Estimate", wording.effect_heading, "p"])
+    note = f"The change in {wording.measure} with {wording.comparison}."
+    if not wording.is_dose:
+        order = "treated minus untreated" if wording.arms == Wording.arms else "arm minus reference"
+        note = (
+            f"Differences in {wording.measure}, {order}. The overlap population counts most those "
+            "people who were about as likely to have one arm as the other."
+        )
+    return Table("average-effect", "The average effect, crude and adjusted", frame, note)
+
+
+def _levels_table(pairs: list[tuple[Averages, Wording]], wording: Wording) -> Table:
+    """The adjusted outcome under each arm and, for a risk, the other scales of the effect."""
+    is_risk, rows = wording.kind == "binary", []
+    for k, (averages, words) in enumerate(pairs):
+        effect = averages.effect
+        base, mean = map(wording.scaled, effect.means)
+        if k == 0 or effect.target in ("treated", "overlap"):
+            rows.append([words.control, base, *["Reference"] * 2 * is_risk])
+        ratio = interval(effect.ratio, 2) if effect.ratio else "Not estimable"
+        needed = _needed(effect.number_needed, effect.adjusted, words)
+        rows.append([words.treated, mean, *[ratio, needed] * is_risk])
+    scales = ["Risk ratio (95% CI)", "Number needed to treat (95% CI)"] * is_risk
+    frame = pd.DataFrame(rows, columns=["Arm", f"{wording.level_label} (95% CI)", *scales])
+    whose = _whose(*pairs[0]) if len(pairs) == 1 else "the people of each comparison"
+    note = f"Adjusted estimates of the outcome if {whose} had that arm."
+    if is_risk:
+        note += " Where the interval includes no effect, the number needed has no upper limit."
+    return Table("outcome-by-arm", "The outcome under each arm", frame, note)
+
+
+def _people(count: float) -> str:
+    return number(count, 1 if count < 10 else 0)
+
+
+def _needed(needed: NumberNeeded | None, difference: Estimate, wording: Wording) -> str:
+    if needed is None:
+        return "Not estimable"
+    own, other = (wording.direction(sign * difference.estimate) for sign in (1, -1))
+    if needed.upper is not None:
+        reach = f"{_people(needed.lower)} to {_people(needed.upper)}"
+    else:
+        reach = f"{_people(needed.lower)} to ∞"
+        reach += f", or {_people(needed.opposite)} to ∞ to {other}" if needed.opposite else ""
+    return f"{_people(needed.estimate)} to {own} one ({reach})"

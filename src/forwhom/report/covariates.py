@@ -1,0 +1,126 @@
+"""Figures of the covariates: their distributions in each arm, and their correlations."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
+from matplotlib.colors import LinearSegmentedColormap
+
+from forwhom.adjust.balance import Balance
+from forwhom.adjust.description import as_levels_if_few, summarise
+from forwhom.data.cohort import Cohort
+from forwhom.data.features import Column
+from forwhom.report import style
+from forwhom.report.blocks import Figure
+from forwhom.report.numbers import number
+from forwhom.report.wording import Wording
+
+MOST_DISTRIBUTIONS, MOST_LEVELS, MOST_CORRELATED = 3, 4, 20
+_SHADES = LinearSegmentedColormap.from_list("correlation", [style.ORANGE, "#f7f8f9", style.BLUE])
+
+
+def distributions_figure(
+    cohort: Cohort, balance: Balance, weights: np.ndarray, wording: Wording
+) -> Figure | None:
+    """The covariates that differed most between the arms, before and after weighting."""
+    shown = balance.without_rare(wording.disclosure.min_cell)
+    terms = [shown.terms[k] for k in np.argsort(-abs(shown.before).max(axis=1), kind="stable")]
+    arm, chosen = cohort.treatment.values.astype(np.intp), {}
+    for term in terms:
+        owners = (c for c in cohort.features.columns if f"{term}: ".startswith(f"{c.label}: "))
+        column = max(owners, key=lambda each: len(each.label))
+        if term != f"{column.label}: missing" and len(chosen) < MOST_DISTRIBUTIONS:
+            chosen[column.name] = column
+    if not chosen or wording.disclosure.is_small(balance.sizes).any():
+        return None
+
+    def draw(ax: Axes) -> None:
+        axes = style.panels(ax, 2 * len(chosen), columns=2)
+        for k, (name, column) in enumerate(chosen.items()):
+            column, values = as_levels_if_few(column, cohort.features[name])
+            pair = axes[2 * k : 2 * k + 2]
+            for each, weight in zip(pair, (cohort.design.weights, weights), strict=True):
+                drawing = _draw_densities if column.levels is None else _draw_shares
+                drawing(each, column, values, arm, weight, wording)
+            for each, stage in zip(pair, ("before", "after"), strict=True):
+                each.set_title(f"{style.wrap(column.label, 34, 1)}, {stage}")
+                each.set_ylim(0, max(other.dataLim.y1 for other in pair) * 1.04 or 1)
+        style.legend(axes[0])
+
+    note = "The covariates that differed most. After weighting, the arms should look alike."
+    caption = "Covariate distributions, before and after weighting"
+    return Figure("covariate-distributions", caption, draw, note, 0.6 + 1.4 * len(chosen))
+
+
+def _draw_densities(
+    ax: Axes, _: Column, values: np.ndarray, arm: np.ndarray, weights: np.ndarray, wording: Wording
+) -> None:
+    arms = [(arm == k) & ~np.isnan(values) for k in range(len(wording.arms))]
+    edges, counts = wording.disclosure.histogram([values[rows] for rows in arms], 14)
+    for k, rows in enumerate(arms):
+        mass = np.histogram(values[rows].clip(*edges[[0, -1]]), edges, weights=weights[rows])[0]
+        style.histogram(ax, edges, mass * (counts[k] > 0), style.ARMS[k], wording.arms[k])
+
+
+def _draw_shares(
+    ax: Axes,
+    column: Column,
+    values: np.ndarray,
+    arm: np.ndarray,
+    weights: np.ndarray,
+    wording: Wording,
+) -> None:
+    n_arms = len(wording.arms)
+    summary = summarise(column, values, arm, n_arms, weights)
+    kept = wording.disclosure.shown_levels(summary.counts[:, :-1], MOST_LEVELS + 1)
+    shares = (100 * summary.mass / summary.mass.sum(axis=0))[kept]
+    names = np.array([*(column.levels or ()), "missing"], object)[kept]
+    for k, name in enumerate(wording.arms):
+        x = np.arange(len(names)) + (k + 0.5) * 0.7 / n_arms - 0.35
+        look = {"fc": (style.ARMS[k], 0.35), "ec": style.ARMS[k], "label": style.wrap(name, 26, 1)}
+        ax.bar(x, shares[:, k], 0.64 / n_arms, linewidth=1, **look)
+    width = 48 // max(len(names), 1)
+    ax.set_xticks(range(len(names)), [style.wrap(name, width, 2) for name in names], size=7.5)
+    ax.yaxis.set_major_formatter("{x:g}%")
+
+
+def correlations_figure(correlations: pd.DataFrame) -> Figure | None:
+    """A heat map of the lower triangle. Of many covariates, the most correlated are kept."""
+    if len(correlations) < 3:
+        return None
+    strength = abs(correlations.to_numpy() - np.eye(len(correlations))).max(axis=0)
+    kept = np.sort(np.argsort(-strength, kind="stable")[:MOST_CORRELATED])
+    shown = correlations.iloc[kept, kept]
+    note = (
+        "Blue is positive and orange negative. Columns are numbered as the rows are. Covariates "
+        "that are closely correlated can stand in for each other in rankings and subgroups."
+    )
+    if len(shown) < len(correlations):
+        note += f" The {len(shown)} most correlated of {len(correlations)} are shown."
+    height = style.rows_height(len(shown), 0.21) - 0.3
+    return Figure(
+        "correlations",
+        "Correlations between covariates",
+        lambda ax: _draw_heat(shown, ax),
+        note,
+        height,
+    )
+
+
+def _draw_heat(correlations: pd.DataFrame, ax: Axes) -> None:
+    n, (rows, columns) = len(correlations), np.tril_indices(len(correlations), -1)
+    values = correlations.to_numpy()[rows, columns]
+    corners = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)]) / 2
+    squares = np.column_stack([columns, rows])[:, None] + corners
+    shades = _SHADES((values + 1) / 2)
+    ax.add_collection(PolyCollection(list(squares), facecolors=shades, edgecolors="white"))
+    for x, y, value in zip(columns, rows, values, strict=True):
+        if abs(value) >= (0.3 if n > 12 else 0):
+            text, color = number(value, 1 if n > 12 else 2), "white" if value > 0.6 else style.INK
+            ax.text(x, y, text, ha="center", va="center_baseline", size=7.5, color=color)
+    names = [f"{style.wrap(name, 34, 1)}  {k}" for k, name in enumerate(correlations, start=1)]
+    style.label_rows(ax, names, width=44, lines=1)
+    ax.set_xticks(range(n - 1), map(str, range(1, n)))
+    ax.set_xlim(-0.5, n - 1.5)
+    ax.tick_params(length=0)
+    ax.spines["bottom"].set_visible(False)

@@ -1,0 +1,103 @@
+"""Who was studied: the flow of participants, and Table 1."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from forwhom.adjust.description import Summary
+from forwhom.report.blocks import Paragraph, Section, Table
+from forwhom.report.disclosure import HIDDEN, Disclosure
+from forwhom.report.flow import Flow, flow_figure, flow_sentences
+from forwhom.report.numbers import decimals_for, number
+from forwhom.report.wording import Wording
+
+MOST_LEVELS = 12
+_FLAGS = (("0", "1"), ("no", "yes"), ("false", "true"))
+
+
+def participants_section(flow: Flow, table: Table, wording: Wording) -> Section:
+    blocks = [Paragraph(flow_sentences(flow, wording)), flow_figure(flow, wording), table]
+    has_steps = flow.left_out or flow.no_outcome or flow.no_counterpart or flow.arms
+    return Section("participants", "Participants", blocks if has_steps else blocks[::2])
+
+
+def characteristics_table(
+    summaries: Sequence[Summary], groups: Sequence[str], is_weighted: bool, disclosure: Disclosure
+) -> Table:
+    """Table 1. If a group is small, so that its every cell is, only the total column is kept."""
+    sizes = summaries[0].counts.sum(axis=0)
+    by_group = len(groups) > 1 and not disclosure.is_small(sizes).any()
+    shown = slice(None) if by_group else slice(-1, None)
+    rows = [["People", *(HIDDEN if disclosure.is_small(n) else f"{n:,}" for n in sizes[shown])]]
+    for summary in summaries:
+        describe = _number_rows if summary.column.levels is None else _level_rows
+        rows += describe(summary, shown, disclosure)
+    note = "People with a recorded outcome. Values are mean (standard deviation) or count (%)."
+    if is_weighted:
+        note += " Means and percentages use the sampling weights, and counts do not."
+    has_gaps = any(summary.counts[-1].any() for summary in summaries)
+    note += " Missing values are counted under their variable." if has_gaps else " None is missing."
+    headings = ["Characteristic", *[*groups, "Everyone"][shown]]
+    frame = pd.DataFrame(rows, columns=_distinct(headings))
+    return Table("characteristics", "Characteristics of the participants", frame, note)
+
+
+def _distinct(headings: list[str]) -> list[str]:
+    return [f"{each} " if each in headings[:k] else each for k, each in enumerate(headings)]
+
+
+def _number_rows(summary: Summary, shown: slice, disclosure: Disclosure) -> list[list[str]]:
+    counts, mass = summary.counts[:, shown], summary.mass[:, shown]
+    places = decimals_for(summary.deviations[-1] or summary.means[-1])
+    # A mean of a few is hidden, and with it the others, from which the overall mean would yield it.
+    hide = disclosure.is_small(counts[0])
+    hide[:-1] |= hide.any()
+    moments = zip(summary.means[shown], summary.deviations[shown], counts[0], hide, strict=True)
+    cells = [
+        HIDDEN if hidden else f"{number(mean, places)} ({number(sd, places)})" if n else "–"
+        for mean, sd, n, hidden in moments
+    ]
+    rows = [[summary.column.label, *cells]]
+    return (
+        [*rows, ["  missing", *_count_cells(counts, mass, disclosure)[1]]]
+        if counts[1].any()
+        else rows
+    )
+
+
+def _level_rows(summary: Summary, shown: slice, disclosure: Disclosure) -> list[list[str]]:
+    counts, mass, label = summary.counts[:, shown], summary.mass[:, shown], summary.column.label
+    levels = np.array([*(summary.column.levels or ()), "missing"], object)
+    present = counts[:, -1] > 0
+    pooled = np.append(~disclosure.shown_levels(counts[:-1, -1:], MOST_LEVELS), False) & present
+    is_flag = tuple(level.casefold() for level in levels[:-1]) in _FLAGS
+    kept = np.flatnonzero(present & ~pooled)
+    if is_flag or pooled.sum() < 2 or len(levels) <= 3:
+        kept, pooled = np.arange(len(levels))[present | is_flag], np.zeros_like(pooled)
+    parts = [(levels[k], np.arange(len(levels)) == k) for k in kept if present[k] or k < 2]
+    if pooled.any():
+        parts.insert(len(parts) - int(present[-1]), (f"{pooled.sum()} other values", pooled))
+    sums = (np.array([each[rows].sum(axis=0) for _, rows in parts]) for each in (counts, mass))
+    cells = _count_cells(next(sums), next(sums), disclosure)
+    rows = [[f"  {name}", *row] for (name, _), row in zip(parts, cells, strict=True)]
+    if is_flag:
+        return [[f"{label}: {levels[1]}", *cells[1]], *rows[2:]]
+    return [[label, *[""] * counts.shape[1]], *rows]
+
+
+def _count_cells(counts: np.ndarray, mass: np.ndarray, disclosure: Disclosure) -> list[list[str]]:
+    """Counts with percentages, for rows that between them hold everyone."""
+    hide = (
+        disclosure.hidden_grid(counts)
+        if counts.shape[1] > 1
+        else disclosure.hidden(counts[:, 0])[:, None]
+    )
+    shares = 100 * mass / np.maximum(mass.sum(axis=0), 1e-300)
+    return [
+        [
+            HIDDEN if hidden else f"{n:,} ({share:.1f})"
+            for n, share, hidden in zip(*row, strict=True)
+        ]
+        for row in zip(counts, shares, hide, strict=True)
+    ]
