@@ -58,10 +58,11 @@ def publish(study: Callable[[], Any], out: Path, save_model: Path | None = None)
 
 
 def _check_model_path(command: str, path: Path, out: Path) -> None:
+    from forwhom.core.model_file import check_model_path
+
     if command == "scan":
         raise InputError("A scan fits no model to save. Leave out --save-model.")
-    if path.is_dir():
-        raise InputError(f"--save-model is the folder {path}. Name a file, such as model.fw.")
+    check_model_path(path)
     if out.resolve() in path.resolve().parents:
         advice = "The model will be in the output folder. Take it out before you share the folder."
         warnings.warn(advice, ForwhomWarning, stacklevel=1)

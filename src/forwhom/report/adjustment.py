@@ -66,8 +66,8 @@ def overlap_blocks(
     """`n_outside` is the count of people without a counterpart, as it may be shown."""
     if wording.is_dose:
         text = (
-            "A dose's effect can be learnt only from like people who had different doses. The wider "
-            "the doses received are spread, next to those expected, the more there is to learn from."
+            "A dose's effect can be learnt only from like people who had different doses. The more "
+            "the doses received spread beyond those expected, the more there is to learn from."
         )
     elif np.ptp(overlap.propensity, axis=0).max() < 1e-9:
         chances = listing(percent(chance) for chance in overlap.propensity[0])
@@ -78,9 +78,11 @@ def overlap_blocks(
             "The propensity score is a person's chance of a treatment, given their covariates. "
         )
         if overlap.comparable.all():
-            text += "Here nobody's chance of an arm that the estimate needs was close to zero."
+            text += "Here it was never so near zero as to leave someone without a counterpart."
         elif not overlap.poor:
-            text += f"Here it was close to zero for {n_outside} people, too few to be left out."
+            text += (
+                f"Here it was near zero for {n_outside} people: too few to matter, and all kept."
+            )
     blocks: list[Block] = [Paragraph(text, "Overlap.")]
     if overlap.poor:
         warning = poor_overlap(overlap, n_outside, is_trimmed)
@@ -116,23 +118,15 @@ def _balance_paragraph(balance: Balance, wording: Wording) -> Paragraph:
     text = f"{step} took the largest {balance.measure} from {before} to {after}."
     if balance.unbalanced:
         text += (
-            f" It is still {BALANCED} or more for {listing(balance.unbalanced, 4)}, so the estimate "
-            "leans on the model of the outcome to make up for that."
+            f" It is still {BALANCED} or more for {listing(balance.unbalanced, 4)}, so the "
+            "estimate leans on the model of the outcome to make up for that."
         )
     else:
         text += f" All are then under {BALANCED}, the usual mark of good balance."
     if not wording.is_dose:
-        sizes = zip(wording.arms, balance.effective_sizes, strict=True)
-        worth = listing(f"{_about(size, wording)} ({arm})" for arm, size in sizes)
-        text += f" Once weighted, the arms give the precision of {worth} equally weighted people."
+        kept = (balance.effective_sizes / balance.sizes).min()
+        text += f" Unequal weights cost up to {percent(1 - kept)} of an arm's effective size."
     return Paragraph(text, "Balance.")
-
-
-def _about(size: float, wording: Wording) -> str:
-    """Rounded, since with equal weights it would be an exact count."""
-    if size < 2 * wording.disclosure.min_cell:
-        return f"fewer than {2 * wording.disclosure.min_cell}"
-    return f"about {round(size, -1):,.0f}"
 
 
 def _balance_table(balance: Balance, wording: Wording) -> Table:

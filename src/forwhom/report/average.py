@@ -56,9 +56,10 @@ def average_section(averages: Sequence[Averages], wording: Wording, methods: lis
             "Each interval here is for one comparison, with no allowance for there being several."
         )
         blocks.append(Paragraph(advice, kind="note"))
-    blocks += [_figure(pairs, wording), _table(pairs, wording)]
+    blocks.append(_figure(pairs, wording))
     if not wording.is_dose:
         blocks.append(_levels_table(pairs, wording))
+    blocks.append(_table(pairs, wording))
     return Section("average", "Average effect", blocks, [_answer(*p) for p in pairs], methods)
 
 
@@ -69,7 +70,8 @@ def _whose(averages: Averages, wording: Wording) -> str:
 def _headline(averages: Averages, wording: Wording) -> str:
     adjusted, whose = averages.effect.adjusted, _whose(averages, wording)
     among = "On average" if whose == "everyone" else f"Among {whose}"
-    return f"{among}, {wording.comparison} {wording.change(adjusted)}: {wording.verdict(adjusted)}."
+    change = f"{among}, {wording.comparison} {wording.change(adjusted)}"
+    return f"{change}: on this outcome, {wording.verdict(adjusted)}."
 
 
 def _answer(averages: Averages, wording: Wording) -> str:
@@ -90,7 +92,8 @@ def _finding(averages: Averages, wording: Wording) -> str:
     adjusted, needed = averages.effect.adjusted, averages.effect.number_needed
     unlike = "people on different doses" if wording.is_dose else "the groups"
     text = (
-        f"{_headline(averages, wording)[:-1]} ({p_phrase(adjusted.p_value)}). The crude difference, "
+        f"After adjustment, {wording.comparison} {wording.change(adjusted)} in "
+        f"{_whose(averages, wording)}, with {p_phrase(adjusted.p_value)}. The crude difference, "
         f"{wording.effect(averages.crude)}, ignores how {unlike} differed beforehand."
     )
     if adjusted.lower <= 0 <= adjusted.upper:
@@ -132,7 +135,8 @@ def _figure(pairs: list[tuple[Averages, Wording]], wording: Wording) -> Figure:
         "average-effect",
         "Crude and adjusted effects",
         lambda ax: style.forest(ax, rows, wording.effect_label, 0, colors, wording.benefit_sign),
-        "Squares are estimates, and lines their 95% intervals. The main estimate is in dark blue.",
+        "Squares are estimates, and lines their 95% intervals. The main estimate is in dark blue. "
+        + (_meaning(wording) if len(pairs) == 1 else ""),
         style.rows_height(len(rows)) + 0.1,
     )
 
@@ -145,14 +149,18 @@ def _table(pairs: list[tuple[Averages, Wording]], wording: Wording) -> Table:
         indent = "  " if len(pairs) > 1 else ""
         rows += [[indent + k, e, p_value(e.p_value)] for k, e in _rows(averages, words).items()]
     frame = pd.DataFrame(rows, columns=["Estimate", wording.effect_heading, "p"])
-    note = f"The change in {wording.measure} with {wording.comparison}."
-    if not wording.is_dose:
-        order = "treated minus untreated" if wording.arms == Wording.arms else "arm minus reference"
-        note = (
-            f"Differences in {wording.measure}, {order}. The overlap population counts most those "
-            "people who were about as likely to have one arm as the other."
-        )
-    return Table("average-effect", "The average effect, crude and adjusted", frame, note)
+    caption = "The average effect in each population, with p-values"
+    return Table("average-effect", caption, frame, _meaning(wording), folded=len(pairs) == 1)
+
+
+def _meaning(wording: Wording) -> str:
+    if wording.is_dose:
+        return f"The change in {wording.measure} with {wording.comparison}."
+    order = "treated minus untreated" if wording.arms == Wording.arms else "arm minus reference"
+    return (
+        f"Differences are {order}. The overlap population counts most those people who were about "
+        "as likely to have one arm as the other."
+    )
 
 
 def _levels_table(pairs: list[tuple[Averages, Wording]], wording: Wording) -> Table:

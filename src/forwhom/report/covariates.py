@@ -100,7 +100,7 @@ def correlations_figure(correlations: pd.DataFrame) -> Figure | None:
     height = style.rows_height(len(shown), 0.21) - 0.3
     return Figure(
         "correlations",
-        "Correlations between covariates",
+        "Correlations between the variables",
         lambda ax: _draw_heat(shown, ax),
         note,
         height,
@@ -118,9 +118,9 @@ def _draw_heat(correlations: pd.DataFrame, ax: Axes) -> None:
         if abs(value) >= (0.3 if n > 12 else 0):
             text, color = number(value, 1 if n > 12 else 2), "white" if value > 0.6 else style.INK
             ax.text(x, y, text, ha="center", va="center_baseline", size=7.5, color=color)
-    names = [f"{style.wrap(name, 34, 1)}  {k}" for k, name in enumerate(correlations, start=1)]
+    names = [f"{style.wrap(name, 34, 1)} [{k}]" for k, name in enumerate(correlations, start=1)]
     style.label_rows(ax, names, width=44, lines=1)
-    ax.set_xticks(range(n - 1), map(str, range(1, n)))
+    ax.set_xticks(range(n - 1), [f"[{k}]" for k in range(1, n)], size=7.5)
     ax.set_xlim(-0.5, n - 1.5)
     ax.tick_params(length=0)
     ax.spines["bottom"].set_visible(False)

@@ -14,7 +14,7 @@ from forwhom.report.wording import Wording
 
 @dataclass(frozen=True, eq=False)
 class Setting:
-    """How the study was set up. `own_learners` are the user's, for the treatment and the outcome."""
+    """How the study was set up. `own_learners` name any that the user gave for the two models."""
 
     cohort: Cohort
     target: str
@@ -66,13 +66,13 @@ def adjustment_methods(setting: Setting, is_trimmed: bool, wording: Wording) -> 
     )
     blend = "a blend of penalised regression, gradient boosting and an honest random forest"
     exposure = "expected dose" if wording.is_dose else "propensity score"
-    models = f"The {exposure} was modelled by {propensity or blend}, and the outcome by {outcome or blend}"
+    models = f"The outcome was modelled by {outcome or blend}"
     if setting.is_trial:
-        models = (
-            f"The chance of treatment was known, and the outcome was modelled by {outcome or blend}"
-        )
+        models = f"The chance of treatment was known. {models}"
     elif propensity == outcome:
         models = f"The {exposure} and the outcome were each modelled by {outcome or blend}"
+    else:
+        models += f", and the {exposure} by {propensity or blend}"
     whose = "" if setting.target == "all" else f" in the {setting.target} population"
     sentences = [
         f"We estimated the average effect of {cause} on {wording.measure}{whose} by {estimator}, "
@@ -83,11 +83,11 @@ def adjustment_methods(setting: Setting, is_trimmed: bool, wording: Wording) -> 
         sentences.append("People with missing covariates were kept, with missingness as a value.")
     if not cohort.outcome.observed.all():
         sentences.append(
-            "Missing outcomes were allowed for by augmented weighting on the chance of being observed."
+            "Missing outcomes were handled by augmented weighting on the chance of being observed."
         )
     if is_trimmed:
         sentences.append(
-            f"People whose chance of an arm was under {percent(REACH)} of that arm's share were excluded."
+            f"We excluded people whose chance of an arm was under {percent(REACH)} of its share."
         )
     design = _design_parts(cohort.design)
     allowing = f", allowing for {listing(design)}" if design else ""
@@ -97,11 +97,10 @@ def adjustment_methods(setting: Setting, is_trimmed: bool, wording: Wording) -> 
 def assumptions_section(setting: Setting, concerns: list[str], wording: Wording) -> Section:
     """`concerns` are what this study's own checks found, for the top of the report."""
     cohort = setting.cohort
-    names = listing((column.label for column in cohort.features.columns), most=12)
     confounding = (
-        f"Among people alike in {names}, nothing else affected both the treatment that they had "
-        "and their outcome. No data can confirm this. Ask what a clinician or a patient knew, when "
-        "choosing, that the table does not record."
+        "Among people alike in the covariates of Table 1, nothing else affected both the treatment "
+        "that they had and their outcome. No data can confirm this. Ask what a clinician or a "
+        "patient knew, when choosing, that the table does not record."
     )
     caveat = (
         "These are effects only if the covariates hold everything that influenced both the "

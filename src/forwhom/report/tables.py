@@ -65,6 +65,9 @@ def _csv_cell(cell: Any) -> Any:
         return f"{cell:.10g}"
     if isinstance(cell, int | np.integer):
         return cell
-    # A spreadsheet would run text that starts like a formula.
-    text = str(cell).strip()
-    return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text
+    return as_text(str(cell).strip())
+
+
+def as_text(text: str) -> str:
+    """Text for a CSV file, which a spreadsheet will not run though it starts like a formula."""
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

@@ -1,13 +1,11 @@
 """A study's options, the same in the command, in Python and in the study file."""
 
 import csv
-import difflib
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, ConfigDict, Field, ValidationError, field_validator
+from pydantic import BeforeValidator, ConfigDict, Field, field_validator
 
-from forwhom.core.errors import InputError
 from forwhom.data.reading import Reading
 
 
@@ -77,32 +75,6 @@ class Options(Reading):
     def _one_or_many(cls, value: Any) -> Any:
         return _names([value] if isinstance(value, str) else value)
 
-    @classmethod
-    def parse(cls, options: Mapping[str, Any]) -> Self:
-        """Check the options, and name the first fault in an `InputError`."""
-        try:
-            return cls.model_validate(dict(options))
-        except ValidationError as error:
-            faults = sorted(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
-            raise InputError(cls._explain(faults[0])) from None
-
-    @classmethod
-    def _explain(cls, fault: Any) -> str:
-        reason = fault["msg"].removeprefix("Value error, ").replace("Input", "It").rstrip(".")
-        if not fault["loc"]:
-            return f"{reason}."
-        name = str(fault["loc"][0])
-        if fault["type"] == "extra_forbidden":
-            near = difflib.get_close_matches(name.removeprefix("n_"), cls.model_fields, n=1)
-            choices = f"Choose from: {', '.join(cls.model_fields)}."
-            return (
-                f"There is no option {name!r}. {f'Did you mean {near[0]!r}?' if near else choices}"
-            )
-        flag, meaning = f"--{name.replace('_', '-')}", cls.model_fields[name].description or ""
-        if fault["type"] == "missing":
-            return f"The option {flag} is required. {meaning}".strip()
-        return f"The option {flag} cannot be {fault['input']!r:.60}. {reason}. {meaning}".strip()
-
 
 class EffectOptions(Options):
     """What every study of a treatment's effect shares."""
@@ -144,4 +116,15 @@ class AnalyzeOptions(EffectOptions):
     )
     test_after: str | None = Field(
         None, description="COLUMN=VALUE: discover on earlier people, and confirm on later ones."
+    )
+    stepwise: bool = Field(
+        False,
+        description="Also choose modifiers and risk factors stepwise, among discovery people.",
+    )
+    risk_factors: Names = Field([], description="Covariates of the base risk model, if not all.")
+    stress: int = Field(
+        0, ge=0, description="Repeats of the slow stress tests: placebos and fresh splits."
+    )
+    leave_out: Text | None = Field(
+        None, description="COLUMN=VALUE: repeat the ranking's test without these people."
     )

@@ -139,10 +139,19 @@ def run(
         dose_groups,
         _summaries(described, group, len(dose_groups or cohort.treatment.arms)),
         balance_of_scores(cohort.features, scores, target, cohort.treatment.arms),
-        correlations(cohort.features, cohort.design.weights, options.min_cell),
+        correlations(_variables(cohort), cohort.design.weights, options.min_cell),
         None if model is None else _effects(model),
         {} if model is None else dict(zip(model.columns_, model.feature_importances_, strict=True)),
     )
+
+
+def _variables(cohort: Cohort) -> Features:
+    """The covariates, with the treatment and the outcome where each is a single number."""
+    added = [cohort.treatment] * (len(cohort.treatment.arms) <= 2)
+    roles = [*added, *[cohort.outcome] * (cohort.outcome.kind != "time")]
+    columns = tuple(Column(role.name, role.label) for role in roles)
+    values = np.reshape([role.values for role in roles], (len(roles), len(cohort))).T
+    return cohort.features.join(Features(columns, values))
 
 
 def _name(learner: Any) -> str | None:
@@ -166,7 +175,7 @@ def _flow(everyone: Cohort, described: Cohort, no_counterpart: int) -> Flow:
 
 
 def _groups(cohort: Cohort) -> tuple[np.ndarray, tuple[str, ...]]:
-    """Each person's column in Table 1: their arm, or else their third of the dose, with its name."""
+    """Each person's column in Table 1: their arm, or their third of the dose, with its name."""
     treatment = cohort.treatment
     if not treatment.is_dose:
         return treatment.values.astype(np.intp), ()
