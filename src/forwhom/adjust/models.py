@@ -5,12 +5,15 @@ a probability. Where a model is to predict under each treatment, the last column
 and `by_last` says so.
 """
 
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+from scipy.special import expit
 from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
-from sklearn.linear_model import LogisticRegression, RidgeCV
+from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
@@ -20,7 +23,6 @@ from forwhom.data.bins import MISSING, Bins
 from forwhom.data.features import Features
 from forwhom.data.indicators import Indicators
 from forwhom.forest.grow import Binned, Grown, grow
-from forwhom.forest.trees import nominal_splits
 
 LINEAR_CELLS = 4_000_000  # a linear fit reads a sample of rows of at most this size
 BOOSTED_ROWS = 150_000
@@ -43,6 +45,32 @@ def _at_most(n_rows: int, target: np.ndarray, seed: int) -> np.ndarray:
     return np.unique(np.append(rows, [target.argmin(), target.argmax()]))
 
 
+def _blocks(features: Features) -> Iterator[Features]:
+    for first in range(0, len(features), PREDICTED_ROWS):
+        yield replace(features, values=features.values[first : first + PREDICTED_ROWS])
+
+
+def tuned_ridge(
+    matrix: np.ndarray, target: np.ndarray, weights: np.ndarray
+) -> tuple[float, np.ndarray, float]:
+    """The penalty with the least generalised cross-validation error, its slopes and intercept.
+
+    One eigendecomposition serves every penalty, which is ten times as quick as `RidgeCV`.
+    """
+    centre, mean = weights @ matrix / weights.sum(), np.average(target, weights=weights)
+    root = np.sqrt(weights)
+    x, y = (matrix - centre) * root[:, None], (target - mean) * root
+    spread, axes = np.linalg.eigh(x.T @ x)
+    along, penalties = axes.T @ (x.T @ y), np.geomspace(0.1, 30 * len(y), 25)
+    inverse = 1 / (spread.clip(min=0) + penalties[:, None])
+    errors = y @ y - (inverse * (2 - spread * inverse)) @ along**2
+    # Plain GCV now and then overfits badly, and counting each parameter 1.4 times prevents that.
+    free = weights.sum() ** 2 / (weights @ weights) - 1 - 1.4 * inverse @ spread
+    best = np.argmin(np.where(free > 1, errors / free.clip(min=1) ** 2, np.inf)[::-1])
+    slopes = axes @ (along * inverse[-1 - best])
+    return float(penalties[-1 - best]), slopes, float(mean - centre @ slopes)
+
+
 class LinearLearner(BaseEstimator):
     """Ridge or ridge-logistic regression. With `curved`, each number may bend at its tertiles."""
 
@@ -58,20 +86,20 @@ class LinearLearner(BaseEstimator):
         target, weights = target[rows], design.weights[rows]
         self._learn_scales(plain)
         matrix = self._expand(plain)
-        ridge = RidgeCV(alphas=np.geomspace(1e-2, 30 * len(rows), 15))
-        self.model_ = ridge.fit(matrix, target, sample_weight=weights)
-        if is_binary(target):
+        penalty, self.coef_, self.intercept_ = tuned_ridge(matrix, target, weights)
+        self.binary_ = is_binary(target)
+        if self.binary_:
             # Near the mean, this penalty on log odds equals the one just tuned on probabilities.
-            logistic = LogisticRegression(
-                C=1 / (ridge.alpha_ * target.var()), solver="newton-cholesky", tol=1e-3
-            )
-            self.model_ = logistic.fit(matrix, target, sample_weight=weights)
+            inverse = 1 / (penalty * target.var())
+            logistic = LogisticRegression(C=inverse, solver="newton-cholesky", tol=1e-3)
+            logistic.fit(matrix, target, sample_weight=weights)
+            self.coef_, self.intercept_ = logistic.coef_[0], float(logistic.intercept_[0])
         return self
 
     def predict(self, features: Features) -> np.ndarray:
-        blocks = np.array_split(np.arange(len(features)), len(features) // PREDICTED_ROWS + 1)
-        matrices = (self._expand(self.indicators_.transform(features.take(b))) for b in blocks)
-        return np.concatenate([_mean_response(self.model_, matrix) for matrix in matrices])
+        matrices = (self._expand(self.indicators_.transform(part)) for part in _blocks(features))
+        linear = np.concatenate([matrix @ self.coef_ for matrix in matrices]) + self.intercept_
+        return expit(linear) if self.binary_ else linear
 
     def _learn_scales(self, plain: np.ndarray) -> None:
         number = self.indicators_.is_number
@@ -102,9 +130,14 @@ class LinearLearner(BaseEstimator):
 
 
 class BoostedLearner(BaseEstimator):
-    """scikit-learn's histogram booster, stopped early on a held-out share of the rows."""
+    """scikit-learn's histogram booster, stopped early on a held-out share of the rows.
 
-    def __init__(self, learning_rate: float = 0.15, leaves: int = 6) -> None:
+    An amount is boosted from a linear fit. Trees alone would shrink the treatment's effect, and
+    are slow to build a straight line.
+    """
+
+    def __init__(self, learning_rate: float = 0.15, leaves: int = 8, by_last: bool = False) -> None:
+        self.by_last = by_last
         self.learning_rate = learning_rate
         self.leaves = leaves
 
@@ -113,9 +146,16 @@ class BoostedLearner(BaseEstimator):
         features, target, weights = features.take(rows), target[rows], design.weights[rows]
         self.bins_ = Bins.fit(features, max_bins=63)
         binary = is_binary(target)
+        self.start_ = None
+        if not binary:
+            self.start_ = LinearLearner(by_last=self.by_last).fit(
+                features, target, design.take(rows), seed
+            )
+            target = target - self.start_.predict(features)
         kind = HistGradientBoostingClassifier if binary else HistGradientBoostingRegressor
         rarest = min(target.sum(), len(target) - target.sum()) if binary else len(target)
-        nominal = nominal_splits(self.bins_)
+        # A few levels are parted as well by two cuts, and much more quickly.
+        unordered = self.bins_.nominal & (self.bins_.sizes > 4)
         self.model_ = kind(
             learning_rate=self.learning_rate,
             max_iter=300 if rarest >= 20 else 10,
@@ -123,9 +163,9 @@ class BoostedLearner(BaseEstimator):
             min_samples_leaf=10,
             l2_regularization=3.0,
             max_bins=64,
-            categorical_features=nominal if nominal.any() else None,
+            categorical_features=unordered if unordered.any() else None,
             early_stopping=bool(rarest >= 20),
-            validation_fraction=0.15,
+            validation_fraction=0.15 if len(rows) < 2000 else 0.1,
             n_iter_no_change=8,
             tol=0.0 if binary else 1e-5 * target.var(),
             random_state=seed,
@@ -133,9 +173,8 @@ class BoostedLearner(BaseEstimator):
         return self
 
     def predict(self, features: Features) -> np.ndarray:
-        blocks = np.array_split(np.arange(len(features)), len(features) // PREDICTED_ROWS + 1)
-        matrices = (self._matrix(features.take(block)) for block in blocks)
-        return np.concatenate([_mean_response(self.model_, matrix) for matrix in matrices])
+        parts = [_mean_response(self.model_, self._matrix(part)) for part in _blocks(features)]
+        return np.concatenate(parts) + (self.start_.predict(features) if self.start_ else 0.0)
 
     def _matrix(self, features: Features) -> np.ndarray:
         codes = self.bins_.transform(features)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from forwhom.adjust.crossfit import blend_weights, choose_folds, cross_fit, held_out
-from forwhom.adjust.models import LinearLearner, OutsideLearner, as_learner
+from forwhom.adjust.models import BoostedLearner, LinearLearner, OutsideLearner, as_learner
 from forwhom.adjust.scores import Scores
 from forwhom.adjust.survival import Forecasts, forecast
 from forwhom.core.design import Design
@@ -80,7 +80,7 @@ class Adjuster:
             as_learner(m) for m in (models if isinstance(models, list | tuple) else [models])
         ]
         for learner in learners:
-            if isinstance(learner, LinearLearner):
+            if isinstance(learner, LinearLearner | BoostedLearner):
                 learner.set_params(by_last=True)
         sample = (self._with_treatment(), target, self.design, self.folds, where)
         each = held_out(
