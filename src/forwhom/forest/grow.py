@@ -67,36 +67,42 @@ def grow(
     """
     check_counts(n_trees=n_trees, min_leaf=min_leaf)
     _check_clusters(design)
+    data, clusters, units = training_data(binned, outcome, design, treatment, where, min_leaf)
+    seeds = np.random.SeedSequence(seed).generate_state(-(-n_trees // 2), np.uint64)
+    step = int(
+        np.clip(
+            CELLS_PER_TASK // (len(data.members) * len(data.sizes)), 1, max(len(seeds) // 8, 25)
+        )
+    )
+    batches = [seeds[first : first + step] for first in range(0, len(seeds), step)]
+    parts = parallel_map(partial(_grow_batch, data), batches, n_jobs, label)
+    nodes, roots, masks, drawn = _join(parts, data.nominal)
+    return Grown(Trees(binned.bins, nodes, roots, masks, *units), binned.codes, clusters, drawn)
+
+
+def training_data(
+    binned: Binned,
+    outcome: np.ndarray,
+    design: Design,
+    treatment: np.ndarray | None,
+    where: np.ndarray | None,
+    min_leaf: int,
+) -> tuple[kernel.Training, np.ndarray, tuple[float, float, float]]:
+    """The kernel's input, each row's cluster in its numbering, and the units of `Trees`."""
     used = design.weights > 0 if where is None else where & (design.weights > 0)
     weights = design.weights * used
     centre, y_scale, y = _standardise(outcome, weights)
     if treatment is None:
-        w, scale, fallback = np.empty(0), y_scale, 0.0
+        w, units = np.empty(0), (centre, y_scale, 0.0)
     else:
         _, w_scale, w = _standardise(treatment, weights)
-        centre, scale, fallback = 0.0, y_scale / w_scale, float(np.average(w * y, weights=weights))
+        units = (0.0, y_scale / w_scale, float(np.average(w * y, weights=weights)))
     clusters, layout = _cluster_layout(design, used)
     bins, p = binned.bins, len(binned.codes)
-    data = kernel.Training(
-        binned.codes.reshape(-1),
-        bins.sizes,
-        nominal_splits(bins),
-        bins.gaps,
-        y,
-        w,
-        weights,
-        *layout,
-        min_leaf=int(min_leaf),
-        min_share=MIN_SHARE,
-        blocks_tried=int(np.ceil(min(np.sqrt(p) + 20, p) / kernel.LANES)),
-    )
-    seeds = np.random.SeedSequence(seed).generate_state(-(-n_trees // 2), np.uint64)
-    step = int(np.clip(CELLS_PER_TASK // (used.sum() * p), 1, max(len(seeds) // 8, 25)))
-    batches = [seeds[first : first + step] for first in range(0, len(seeds), step)]
-    parts = parallel_map(partial(_grow_batch, data), batches, n_jobs, label)
-    nodes, roots, masks, drawn = _join(parts, data.nominal)
-    trees = Trees(bins, nodes, roots, masks, centre, scale, fallback)
-    return Grown(trees, binned.codes, clusters, drawn)
+    columns = (binned.codes.reshape(-1), bins.sizes, nominal_splits(bins), bins.gaps)
+    blocks_tried = int(np.ceil(min(np.sqrt(p) + 20, p) / kernel.LANES))
+    settings = (int(min_leaf), MIN_SHARE, blocks_tried)
+    return kernel.Training(*columns, y, w, weights, *layout, *settings), clusters, units
 
 
 def check_counts(**counts: int) -> None:
@@ -117,7 +123,7 @@ def _check_clusters(design: Design) -> None:
 def _standardise(values: np.ndarray, weights: np.ndarray) -> tuple[float, float, np.ndarray]:
     centre = float(np.average(values, weights=weights))
     scale = float(np.sqrt(np.average((values - centre) ** 2, weights=weights))) or 1.0
-    return centre, scale, (values - centre) / scale
+    return centre, scale, (np.asarray(values, float) - centre) / scale
 
 
 def _cluster_layout(design: Design, used: np.ndarray) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
