@@ -142,6 +142,20 @@ class Adjuster:
         values, received = self.completed(values, self._own(expected)), self.treatment.values
         return Scores.of(values, received, expected, propensity, self.design, self.folds, bounds)
 
+    def pooled_scores(self, outcome: Outcome, propensity: np.ndarray, model: Any = None) -> Scores:
+        """Scores with one mean for both arms, where that will do: it is all that centring needs.
+
+        Once the effect is known, `Scores.parted_by` makes them fit for averages.
+        """
+        if len(self.treatment.arms) != 2 or outcome.kind == "time" or not outcome.observed.all():
+            return self.scores(outcome, propensity, model)
+        models = BLEND if model is None else model
+        mean = self.predict(models, outcome.values, "Modelling the outcome")
+        rest = (propensity, self.design, self.folds, possible_range(outcome))
+        return Scores.of(
+            outcome.values, self.treatment.values, np.column_stack([mean, mean]), *rest
+        )
+
     def _dose_scores(
         self, values: np.ndarray, propensity: np.ndarray, model: Any, bounds: tuple[float, float]
     ) -> Scores:

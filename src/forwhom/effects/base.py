@@ -3,6 +3,7 @@
 import warnings
 import zlib
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -65,12 +66,13 @@ class EffectModel(BaseEstimator):
         sample_weight: Any = None,
         cluster: Any = None,
         strata: Any = None,
+        folds: Any = None,
         **coding: Any,
     ) -> Self:
         """Adjust for every column of X, and model the effect along the `modifiers` among them.
 
         `coding` takes `treated`, `control`, `dose`, `event`, `time` and `horizon`, as `analyze`
-        does, with `time` as an array. A missing `y` is weighted for.
+        does, with `time` as an array. A missing `y` is weighted for. `folds` fixes each row's fold.
         """
         features = Features.of(X)
         cohort_treatment, outcome = _read_roles(X, y, treatment, coding)
@@ -79,6 +81,9 @@ class EffectModel(BaseEstimator):
         self.horizon_ = outcome.horizon
         seed = to_seed(self.random_state)
         adjuster = Adjuster.of(features, cohort_treatment, design, seed, self.n_jobs)
+        if folds is not None:
+            labels = one_per_row(folds, X, "folds")
+            adjuster = replace(adjuster, folds=pd.factorize(labels, sort=True)[0])
         scores = self._scores(adjuster, outcome)
         overlap = assess_overlap(features, cohort_treatment, design, scores.propensity)
         if overlap.poor:
@@ -103,6 +108,8 @@ class EffectModel(BaseEstimator):
         self.arm_models_: dict[str, Self] = {}
         if scores.n_arms == 2:
             self.effects_ = intervals_frame(*self._fit(features, scores), self.bounds_, self.df_)
+            if not scores.is_dose and np.array_equal(*scores.expected.T):
+                self.scores_ = scores.parted_by(self.effects_["estimate"].to_numpy())
             return self
         for k, arm in enumerate(arms[1:] or map(str, range(1, scores.n_arms)), start=1):
             self.arm_models_[arm] = clone(self).fit_scores(features, scores.contrast(k))
@@ -111,21 +118,22 @@ class EffectModel(BaseEstimator):
 
     def predict(self, X: Any) -> np.ndarray:
         """The effect for each new row. For the training rows, use `effects_`."""
-        answer = self._answer(X)
+        answer = self.predict_frame(X)
         if self.arm_models_:
             return answer.xs("estimate", axis=1, level=1).to_numpy(copy=True)
         return answer["estimate"].to_numpy(copy=True)
 
     def predict_interval(self, X: Any) -> pd.DataFrame:
         """Estimate, standard error and 95% interval of the effect at each new row."""
-        answer = self._answer(X)
+        answer = self.predict_frame(X)
         if "se" not in answer.columns.get_level_values(-1):
             raise InputError(
                 f"This {type(self).__name__} has no intervals. Use predict(), or a CausalForest."
             )
         return answer.set_axis(row_labels(X))
 
-    def _answer(self, X: Any) -> pd.DataFrame:
+    def predict_frame(self, X: Any) -> pd.DataFrame:
+        """The estimates, with intervals where the model has them."""
         check_is_fitted(self, "columns_")
         features = Features.like(self.columns_, X)
         if not isinstance(X, Features) and _checksum(features) == self.training_checksum_:
@@ -136,7 +144,9 @@ class EffectModel(BaseEstimator):
                 stacklevel=3,
             )
         if self.arm_models_:
-            return pd.concat({a: m._answer(features) for a, m in self.arm_models_.items()}, axis=1)
+            return pd.concat(
+                {a: m.predict_frame(features) for a, m in self.arm_models_.items()}, axis=1
+            )
         return intervals_frame(*self._predict(features), self.bounds_, self.df_)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from forwhom.adjust.models import ForestLearner
-from forwhom.adjust.nuisance import Adjuster, possible_range
+from forwhom.adjust.nuisance import Adjuster
 from forwhom.adjust.scores import Scores
 from forwhom.core.seeds import RandomState, derive, to_seed
 from forwhom.data.cohort import Outcome
@@ -56,13 +56,7 @@ class CausalForest(EffectModel):
         propensity = adjuster.propensity(blend if chosen is None else chosen)
         if self.outcome_model is not None or outcome.kind == "time":
             return adjuster.scores(outcome, propensity, self.outcome_model)
-        if len(adjuster.treatment.arms) != 2 or not outcome.observed.all():
-            return adjuster.scores(outcome, propensity, blend)
-        # One mean for both arms is all that centring needs. `_fit` then parts it by the effect.
-        mean = adjuster.predict(blend, outcome.values, "Modelling the outcome")
-        expected, received = np.column_stack([mean, mean]), adjuster.treatment.values
-        rest = (adjuster.design, adjuster.folds, possible_range(outcome))
-        return Scores.of(outcome.values, received, expected, propensity, *rest)
+        return adjuster.pooled_scores(outcome, propensity, blend)
 
     def _fit(self, features: Features, scores: Scores) -> Effects:
         y, w = scores.residuals()
@@ -80,8 +74,6 @@ class CausalForest(EffectModel):
         )
         self.trees_ = grown.trees
         effect, variance = grown.out_of_bag(self.n_jobs)
-        if not scores.is_dose and np.array_equal(*scores.expected.T):
-            self.scores_ = scores.parted_by(effect)
         return effect, np.sqrt(variance)
 
     def _predict(self, features: Features) -> Effects:

@@ -38,6 +38,11 @@ class Adjusted:
         return len(self.whole.cohort) < len(self.everyone.cohort)
 
 
+def cohort_of(table: pd.DataFrame, options: AnalyzeOptions) -> Cohort:
+    cohort = make_cohort(table, Roles(**{f.name: getattr(options, f.name) for f in fields(Roles)}))
+    return replace(cohort, outcome=with_horizon(cohort.outcome, cohort.treatment, cohort.design))
+
+
 def adjust(
     table: pd.DataFrame,
     options: AnalyzeOptions,
@@ -45,8 +50,7 @@ def adjust(
     outcome_model: Any = None,
 ) -> Adjusted:
     """Cross-fit everyone's scores. Only an explicit target of "all" keeps people without overlap."""
-    cohort = make_cohort(table, Roles(**{f.name: getattr(options, f.name) for f in fields(Roles)}))
-    cohort = replace(cohort, outcome=with_horizon(cohort.outcome, cohort.treatment, cohort.design))
+    cohort = cohort_of(table, options)
     features = cohort.features
     modifiers = features.select(
         choose_columns(features.names, options.modifiers or ["all"], (), ())

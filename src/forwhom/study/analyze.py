@@ -1,0 +1,85 @@
+"""`analyze`: the whole study, in order."""
+
+from importlib import import_module
+from typing import Any
+
+from forwhom.core.parallel import serial_blas
+from forwhom.core.progress import announce
+from forwhom.data.files import read_table
+from forwhom.study import averages, overview, prepare, shapes
+from forwhom.study.options import AnalyzeOptions
+from forwhom.study.result import Comparison, Study
+from forwhom.study.stage import Stage
+from forwhom.study.study_file import StudyFile
+
+
+def analyze(
+    table: Any, *, propensity_model: Any = None, outcome_model: Any = None, **options: Any
+) -> Study:
+    """Estimate a treatment's effect, and find for whom it works.
+
+    `table` is a pandas or Polars frame, or the path of a file. `options` are those of the command.
+    Any scikit-learn learner can be the `propensity_model` or the `outcome_model`.
+    """
+    chosen = AnalyzeOptions.parse(options)
+    own_models = {"propensity_model": propensity_model, "outcome_model": outcome_model}
+    notes = tuple(
+        f"The {name} was given in Python, and this file cannot hold it."
+        for name, model in own_models.items()
+        if model is not None
+    )
+    source = StudyFile.of("analyze", chosen, table, notes)
+    announce("Reading the table")
+    table = read_table(table, chosen, _columns_used(chosen))
+    with serial_blas():
+        adjusted = prepare.adjust(table, chosen, propensity_model, outcome_model)
+        whole, stage, model = adjusted.whole, None, None
+        if not (too_small := prepare.too_small(whole.cohort)):
+            stage = prepare.with_effect_models(prepare.split(table, chosen, whole, outcome_model))
+            model = prepare.fit_effect_model(whole, chosen)
+        means = averages.run(adjusted, chosen)
+        comparisons = tuple(
+            _compare(arm, each, adjusted, stage, chosen) for arm, each in enumerate(means, start=1)
+        )
+        return Study(
+            chosen,
+            source,
+            adjusted,
+            stage,
+            too_small,
+            model,
+            overview.run(adjusted, means, model, chosen, **own_models),
+            shapes.run(adjusted, chosen, outcome_model),
+            comparisons,
+            stage and _part("policies", stage),
+        )
+
+
+def _part(name: str, *arguments: Any) -> Any:
+    try:
+        module = import_module(f"forwhom.study.{name}")
+    except ModuleNotFoundError:
+        return None
+    return module.run(*arguments)
+
+
+def _compare(
+    arm: int,
+    means: averages.Averages,
+    adjusted: prepare.Adjusted,
+    stage: Stage | None,
+    options: AnalyzeOptions,
+) -> Comparison:
+    hidden = _part("sensitivity", adjusted.whole.contrast(arm), options)
+    if stage is None:
+        return Comparison(means, hidden)
+    stage = stage.contrast(arm)
+    parts = (_part(name, stage) for name in ("variation", "groups", "responders", "scans"))
+    return Comparison(means, hidden, *parts)
+
+
+def _columns_used(options: AnalyzeOptions) -> list[str | None]:
+    single = [options.treatment, options.outcome, options.time, options.weights, options.cluster]
+    single += [options.strata, options.test_after and options.test_after.rpartition("=")[0].strip()]
+    single += [options.propensity if isinstance(options.propensity, str) else None]
+    return [*single, *options.covariates, *options.exclude, *options.groups, *options.categorical]
