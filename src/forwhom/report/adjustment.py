@@ -21,9 +21,9 @@ def draw_propensity(overlap: Overlap, ax: Axes, wording: Wording = _NEUTRAL) -> 
     """Histograms of the chance of each arm, among people who had it and people who did not."""
     disclosure, chances = wording.disclosure, overlap.propensity
     if not overlap.arms:
-        doses = {"Dose received": overlap.received, "Dose expected from covariates": chances[:, 1]}
+        doses = {"Dose received": overlap.received, "Dose expected": chances[:, 1]}
         for (label, dose), color in zip(doses.items(), style.ARMS, strict=False):
-            edges, counts = disclosure.histogram([dose], span=disclosure.span(overlap.received))
+            edges, counts = disclosure.histogram([dose], 20)
             style.histogram(ax, edges, counts[0], color, label)
         ax.set_xlabel(style.wrap(f"{wording.treatment} {wording.dose_unit}", 70))
         style.legend(ax)
@@ -67,7 +67,7 @@ def overlap_blocks(
     if wording.is_dose:
         text = (
             "A dose's effect can be learnt only from like people who had different doses. The more "
-            "the doses received spread beyond those expected, the more there is to learn from."
+            "the doses received spread beyond those expected from the covariates, the better."
         )
     elif np.ptp(overlap.propensity, axis=0).max() < 1e-9:
         chances = listing(percent(chance) for chance in overlap.propensity[0])
@@ -80,9 +80,7 @@ def overlap_blocks(
         if overlap.comparable.all():
             text += "Here it was never so near zero as to leave someone without a counterpart."
         elif not overlap.poor:
-            text += (
-                f"Here it was near zero for {n_outside} people: too few to matter, and all kept."
-            )
+            text += f"Here it was near zero for {n_outside} people: too small a share to set aside."
     blocks: list[Block] = [Paragraph(text, "Overlap.")]
     if overlap.poor:
         warning = poor_overlap(overlap, n_outside, is_trimmed)

@@ -42,7 +42,7 @@ def population(target: str, wording: Wording, is_trimmed: bool = False) -> str:
     if target == "overlap":
         return "the overlap population"
     if target == "all":
-        return "people who could have had either" if is_trimmed else "everyone"
+        return "people who could have had either arm" if is_trimmed else "everyone"
     if wording.arms == Wording.arms:
         return f"the {target}"
     return f"those who had {wording.treated if target == 'treated' else wording.control}"
@@ -60,7 +60,8 @@ def average_section(averages: Sequence[Averages], wording: Wording, methods: lis
     if not wording.is_dose:
         blocks.append(_levels_table(pairs, wording))
     blocks.append(_table(pairs, wording))
-    return Section("average", "Average effect", blocks, [_answer(*p) for p in pairs], methods)
+    answers = [(_answer if len(pairs) == 1 else _headline)(*pair) for pair in pairs]
+    return Section("average", "Average effect", blocks, answers, methods)
 
 
 def _whose(averages: Averages, wording: Wording) -> str:
@@ -176,10 +177,11 @@ def _levels_table(pairs: list[tuple[Averages, Wording]], wording: Wording) -> Ta
         rows.append([words.treated, mean, *[ratio, needed] * is_risk])
     scales = ["Risk ratio (95% CI)", "Number needed to treat (95% CI)"] * is_risk
     frame = pd.DataFrame(rows, columns=["Arm", f"{wording.level_label} (95% CI)", *scales])
-    whose = _whose(*pairs[0]) if len(pairs) == 1 else "the people of each comparison"
+    is_shared = len(pairs) == 1 or pairs[0][0].effect.target == "all"
+    whose = _whose(*pairs[0]) if is_shared else "the people of each comparison"
     note = f"Adjusted estimates of the outcome if {whose} had that arm."
-    if is_risk:
-        note += " Where the interval includes no effect, the number needed has no upper limit."
+    if is_risk and any(each.effect.adjusted.p_value > 0.05 for each, _ in pairs):
+        note += " Where there may be no effect, the number needed has no upper limit."
     return Table("outcome-by-arm", "The outcome under each arm", frame, note)
 
 
@@ -191,9 +193,8 @@ def _needed(needed: NumberNeeded | None, difference: Estimate, wording: Wording)
     if needed is None:
         return "Not estimable"
     own, other = (wording.direction(sign * difference.estimate) for sign in (1, -1))
-    if needed.upper is not None:
-        reach = f"{_people(needed.lower)} to {_people(needed.upper)}"
-    else:
-        reach = f"{_people(needed.lower)} to ∞"
-        reach += f", or {_people(needed.opposite)} to ∞ to {other}" if needed.opposite else ""
+    reach = f"{_people(needed.lower)} to {_people(needed.upper) if needed.upper else '∞'}"
+    if needed.opposite:
+        reach = f"from {_people(needed.lower)} to {own} one, through ∞, to "
+        reach += f"{_people(needed.opposite)} to {other} one"
     return f"{_people(needed.estimate)} to {own} one ({reach})"

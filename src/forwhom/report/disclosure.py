@@ -55,6 +55,8 @@ class Disclosure:
         hide, before = self.is_small(counts, totals), -1
         while hide.sum() > before:
             before = hide.sum()
+            # In a rectangle no cell is the sole link between two blocks, whose sums would fix it.
+            hide[:, tied] = hide[:, tied].any(axis=1, keepdims=True) & hide[:, tied].any(axis=0)
             for j in range(counts.shape[1]):
                 hide[:, j] = self._hide(counts[:, j], totals[:, j], hide[:, j])
             for i in np.flatnonzero(hide.any(axis=1)):
@@ -112,9 +114,11 @@ class Disclosure:
         count in the end bins, and no edge is anyone's own extreme value.
         """
         samples = [each[~np.isnan(each)] for each in samples]
-        low, high = self.span(np.concatenate(samples)) if span is None else span
-        edges = np.linspace(low, high, n_bins + 1)
-        counts = np.array([np.histogram(np.clip(each, low, high), edges)[0] for each in samples])
+        if span is None:
+            edges = _round_edges(*self.span(np.concatenate(samples)), n_bins)
+        else:
+            edges = np.linspace(span[0], span[1], n_bins + 1)
+        counts = np.array([np.histogram(each.clip(*edges[[0, -1]]), edges)[0] for each in samples])
         return self.merge_bins(edges, counts)
 
     def merge_bins(self, edges: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -146,3 +150,11 @@ class Disclosure:
         counts = list(named.values() if isinstance(named, Mapping) else named)
         shown = [None if h else int(c) for c, h in zip(counts, self.hidden(counts), strict=True)]
         return dict(zip(named, shown, strict=True)) if isinstance(named, Mapping) else shown
+
+
+def _round_edges(low: float, high: float, n_bins: int) -> np.ndarray:
+    """About `n_bins` bins of a round width, so that whole numbers fall evenly into them."""
+    width = (high - low) / n_bins
+    steps = np.array([1, 2, 5, 10]) * 10 ** np.floor(np.log10(width))
+    step = steps[abs(np.log(steps / width)).argmin()]
+    return step * np.arange(np.floor(low / step + 1e-9), np.ceil(high / step - 1e-9) + 1)

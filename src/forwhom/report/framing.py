@@ -28,6 +28,8 @@ def question(wording: Wording) -> str:
     if len(wording.arms) > 2:
         return f"How does the choice of {wording.treatment} affect {outcome}, and for whom?"
     cause = f"the dose of {wording.treatment}" if wording.is_dose else wording.comparison
+    if wording.arms not in ((), Wording.arms):
+        cause = f"{wording.treated}, compared with {wording.control},"
     return f"How does {cause} affect {outcome}, and for whom?"
 
 

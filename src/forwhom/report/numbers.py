@@ -15,8 +15,8 @@ def decimals_for(size: float, figures: int = 3) -> int:
 
 def decimals_of(*estimates: Estimate) -> int:
     """The decimal places that the precision of these estimates supports."""
-    widths = sorted(e.upper - e.lower for e in estimates if e.upper > e.lower)
-    sizes = widths or [abs(e.estimate) for e in estimates] or [0.0]
+    margins = sorted((e.upper - e.lower) / 2 for e in estimates if e.upper > e.lower)
+    sizes = margins or [abs(e.estimate) for e in estimates] or [0.0]
     return decimals_for(sizes[(len(sizes) - 1) // 2], 2)
 
 

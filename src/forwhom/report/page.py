@@ -20,7 +20,7 @@ _TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_NUMERIC = re.compile(r"[<>−*]?[\d∞]|[*–]$|$")
+_NUMERIC = re.compile(r"[<>−+]?[\d∞].{0,32}|[*–]?|Reference|Not estimable")
 
 
 def render(report: Report, disclosure: Disclosure) -> dict[str, str]:
@@ -67,8 +67,8 @@ def _methods(report: Report) -> list[Section]:
 def _cells(table: Table, frame: pd.DataFrame) -> dict[str, Any]:
     columns = [column_text(list(cells), name in table.counts) for name, cells in frame.items()]
     return {
-        "headings": list(frame.columns),
-        "numeric": [j > 0 and all(map(_NUMERIC.match, each)) for j, each in enumerate(columns)],
+        "headings": [str(name).replace("95% CI", "95%\u00a0CI") for name in frame.columns],
+        "numeric": [j > 0 and all(map(_NUMERIC.fullmatch, each)) for j, each in enumerate(columns)],
         "rows": list(zip(*columns, strict=True)),
         "has_hidden": any(HIDDEN in each for each in columns),
     }

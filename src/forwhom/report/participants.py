@@ -37,7 +37,11 @@ def characteristics_table(
     if is_weighted:
         note += " Means and percentages use the sampling weights, and counts do not."
     has_gaps = any(summary.counts[-1].any() for summary in summaries)
-    note += " Missing values are counted under their variable." if has_gaps else " None is missing."
+    note += (
+        " Missing values are counted under their variable."
+        if has_gaps
+        else " No value was missing."
+    )
     headings = ["Characteristic", *[*groups, "Everyone"][shown]]
     frame = pd.DataFrame(rows, columns=_distinct(headings))
     return Table("characteristics", "Characteristics of the participants", frame, note)
@@ -82,7 +86,7 @@ def _level_rows(summary: Summary, shown: slice, disclosure: Disclosure) -> list[
     cells = _count_cells(next(sums), next(sums), disclosure)
     rows = [[f"  {name}", *row] for (name, _), row in zip(parts, cells, strict=True)]
     if is_flag:
-        return [[f"{label}: {levels[1]}", *cells[1]], *rows[2:]]
+        return [[f"{label} = 1" if levels[1] == "1" else label, *cells[1]], *rows[2:]]
     return [[label, *[""] * counts.shape[1]], *rows]
 
 

@@ -56,7 +56,7 @@ class Overview:
                 "outside": Count(self._n_outside, self.flow.n),
                 "marker": overlap.marker and str(overlap.marker),
             },
-            "balance": balance.to_frame().to_dict("records"),
+            "balance": balance.to_frame().round(3).to_dict("records"),
             "importance": {column.name: share for column, share in self.importance.items()},
         }
 

@@ -1,0 +1,78 @@
+import csv
+import io
+import re
+from xml.etree import ElementTree
+
+import matplotlib
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib import pyplot
+
+from forwhom.adjust.average import AverageEffect
+from forwhom.core.errors import ForwhomError
+from forwhom.core.estimate import Estimate
+from forwhom.core.result import Result
+from forwhom.report import style
+from forwhom.report.blocks import Figure, Paragraph, Report, Section, Table
+from forwhom.report.disclosure import Disclosure
+from forwhom.report.page import render
+from forwhom.report.plots import plot_figure
+
+EFFECT = Estimate.from_se(-1.5, 0.25)
+LABELS = ["<b>bold</b> & co", "$5 to $10", "=A1+B1", 'id="x" url(#y)', "年齢", "a\x07b"]
+
+
+def report_about(label):
+    table = Table(label, label, pd.DataFrame({label: [label], "Effect (95% CI)": [EFFECT]}), label)
+    figure = Figure(label, label, lambda ax: style.forest(ax, {label: EFFECT}, label), label)
+    section = Section(label, label, [Paragraph(label, label), table, figure, figure], [label])
+    return Report(label, [section], {label: label})
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("label", LABELS)
+def test_a_label_stays_text_in_every_format(label):
+    files = render(report_about(label), Disclosure())
+    assert all(re.fullmatch(r"(\w+/)?[\w-]+\.\w+", name) for name in files)
+    assert "<b>bold" not in files["report.html"]
+    drawings = [text for name, text in files.items() if name.endswith(".svg")]
+    assert len(drawings) == 2
+    assert label.replace("\x07", "") in ElementTree.fromstring(drawings[0]).itertext()
+    (text,) = (text for name, text in files.items() if name.endswith(".csv"))
+    heading, row = csv.reader(io.StringIO(text))
+    assert heading[0] == row[0] == (f"'{label}" if label.startswith("=") else label)
+    assert [float(cell) for cell in row[1:]] == pytest.approx([-1.5, EFFECT.lower, EFFECT.upper])
+
+
+def test_figures_that_share_a_page_share_no_id_and_repeat_exactly():
+    html = render(report_about("age"), Disclosure())["report.html"]
+    ids = re.findall(r' id="([^"]+)"', html)
+    assert len(ids) == len(set(ids))
+    assert set(re.findall(r'(?:href="|url\()#([^")]+)', html)) <= set(ids)
+    assert html == render(report_about("age"), Disclosure())["report.html"]
+
+
+def test_drawing_neither_obeys_nor_changes_the_users_settings():
+    plain = render(report_about("age"), Disclosure())
+    with matplotlib.rc_context({"font.size": 30, "axes.grid": True, "savefig.bbox": "tight"}):
+        before, figures = dict(matplotlib.rcParams), pyplot.get_fignums()
+        assert render(report_about("age"), Disclosure()) == plain
+        assert dict(matplotlib.rcParams) == before
+        assert pyplot.get_fignums() == figures
+
+
+def test_a_result_draws_on_the_axes_given():
+    ax = matplotlib.figure.Figure().add_subplot()
+    assert AverageEffect("all", EFFECT, {"all": EFFECT}).plot(ax) is ax
+    np.testing.assert_allclose(ax.collections[-1].get_offsets(), [[-1.5, 0]])
+    with pytest.raises(ForwhomError, match="to_frame"):
+        Result().plot(ax)
+
+
+def test_a_reports_figure_is_reachable_by_its_name():
+    ax = plot_figure(report_about("age"), "age-2")
+    assert ax.get_xlabel() == "age"
+    pyplot.close(ax.figure)
+    with pytest.raises(ForwhomError, match="age, age-2"):
+        plot_figure(report_about("age"), "sex")
