@@ -157,7 +157,8 @@ class Decoder:
             array = np.lib.format.read_array(stream, allow_pickle=False)
             stream.read()  # the checksum is verified at the member's end
         # The array format forgets this flag, and without it every kernel would compile again.
-        return array.view(np.dtype(dict(array.dtype.fields), align=True)) if is_aligned else array
+        fields: Any = dict(array.dtype.fields or {})
+        return array.view(np.dtype(fields, align=True)) if is_aligned else array
 
 
 def _instance(module: str, name: str, state: dict[str, Any]) -> Any:
@@ -171,7 +172,7 @@ def _instance(module: str, name: str, state: dict[str, Any]) -> Any:
         elif key not in state:
             raise ValueError(f"its {name} has no {key}")
     if issubclass(kind, tuple):
-        return tuple.__new__(kind, [state[key] for key in kind._fields])  # type: ignore[attr-defined]
+        return tuple.__new__(kind, [state[key] for key in kind._fields])
     instance = object.__new__(kind)
     vars(instance).update(state)
     return instance

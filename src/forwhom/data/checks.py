@@ -139,7 +139,7 @@ def _is_rescaled(values: np.ndarray, target: np.ndarray) -> bool:
     if strength < 0.3:
         return False
     ranks = [np.unique(each, return_inverse=True)[1] for each in (x, y)]
-    return bool(abs(np.corrcoef(ranks)[0, 1]) > 0.9999) or (
+    return bool(abs(np.ravel(np.corrcoef(ranks))[1]) > 0.9999) or (
         strength > 0.9999 and np.abs(x).max() < 0.5 * np.sqrt((x * x).sum())  # not by one outlier
     )
 

@@ -50,7 +50,7 @@ def read_table(
     `value_labels`. A column that could be read in more than one way stays as it was, and its entry
     in `attrs["faults"]` is raised once it is used as more than an identifier.
     """
-    reading = reading or Reading()
+    reading = reading or Reading.parse({})
     wanted = ["all"] if used is None else [*filter(None, used), *reading.categorical]
     table = Table(source, reading, wanted)
     table.choose(wanted)

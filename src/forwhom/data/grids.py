@@ -26,6 +26,7 @@ from forwhom.data.coding import listed
 from forwhom.data.reading import Reading
 from forwhom.data.source import HEAD_ROWS, Chunk, Source
 
+BLOCK_BYTES = 4 << 20
 _MOST_TITLE_ROWS = 50
 _TOTALS = {"total", "totals", "grand total", "sum", "mean", "average"}
 
@@ -113,9 +114,23 @@ class _Layout:
         for batch in self._batches():
             if len(batch := _without_empty_rows(batch)):
                 first = batch.column(0)
+                self._refuse_swallowed_rows(batch)
                 yield [pd.Series(pd.arrays.ArrowExtensionArray(batch[j])) for j in positions]
         if first is not None:
             _refuse_totals(first[-20:].to_pylist())
+
+    def _refuse_swallowed_rows(self, batch: pa.RecordBatch) -> None:
+        """A stray quote makes one cell of all the rows up to the next, and no row looks ragged."""
+        for column in batch.columns:
+            if not (np.frombuffer(column.buffers()[2] or b"", np.uint8) == ord("\n")).any():
+                continue
+            cells = pc.utf8_rtrim_whitespace(column)
+            lines, marks = (pc.count_substring(cells, c).to_numpy() for c in ("\n", self.delimiter))
+            if (whole_rows := (lines > 0) & (marks == lines * (self.width - 1))).any():
+                raise InputError(
+                    f"A quote in {self.path} is not closed, and runs over the rows that follow: "
+                    f"{cells[int(whole_rows.argmax())].as_py()[:60]!r}. Close or delete it."
+                )
 
     def _batches(self) -> Iterator[pa.RecordBatch]:
         ragged = []
@@ -133,7 +148,7 @@ class _Layout:
                     stream,
                     pyarrow.csv.ReadOptions(
                         use_threads=False,
-                        block_size=4 << 20,
+                        block_size=BLOCK_BYTES,
                         skip_rows=self.skip,
                         column_names=names,
                         encoding=self.encoding,
@@ -177,7 +192,7 @@ def open_workbook(path: Path, reading: Reading, names: Collection[str]) -> Sourc
                 choices = listed(book.sheet_names, 20)
                 raise InputError(f"There is no sheet {sheet!r}. Set --sheet to one of: {choices}.")
             sheet = numbered[sheet]
-        rows = book.get_sheet_by_name(sheet).to_python(skip_empty_area=False)
+        rows = _sheet_rows(book, sheet)
     top = _header_position(rows[: HEAD_ROWS + (reading.header_row or 0)], reading.header_row, names)
     body = [row for row in rows[top + 1 :] if _filled(row)]
     _refuse_totals([_filled(row)[0] for row in body[-20:]])
@@ -189,11 +204,16 @@ def open_workbook(path: Path, reading: Reading, names: Collection[str]) -> Sourc
     return Source(rows[top], chunks, decimal=_decimal_mark(body[:HEAD_ROWS]), layout=found)
 
 
+def _sheet_rows(book: CalamineWorkbook, sheet: str, most: int | None = None) -> list[list[Any]]:
+    cells = book.get_sheet_by_name(sheet, load_merged_cells=False)
+    return cells.to_python(skip_empty_area=False, nrows=most)
+
+
 def _only_fitting_sheet(book: CalamineWorkbook, names: Collection[str]) -> str:
     """The sheet with the most of the columns asked for. A sheet of one column is notes."""
     fits = {}
     for sheet in book.sheet_names:
-        rows = book.get_sheet_by_name(sheet).to_python(nrows=_MOST_TITLE_ROWS)
+        rows = _sheet_rows(book, sheet, _MOST_TITLE_ROWS)
         is_table = sum(len(_filled(row)) > 1 for row in rows) > 1
         fits[sheet] = max((_hits(row, names) for row in rows), default=0), is_table, bool(rows)
     best = [sheet for sheet, fit in fits.items() if fit == max(fits.values())]

@@ -56,7 +56,7 @@ def make_cohort(table: pd.DataFrame, roles: Roles) -> Cohort:
             f"The column {clash[0]!r} is the treatment or the outcome. "
             "Remove it from the covariates and groups."
         )
-    rows, left_out = _usable_rows(table, roles)
+    rows, left_out = kept_rows(_faults(table, roles))
     table = table.iloc[rows] if left_out else table
 
     def encoded(names: Sequence[str]) -> Features:
@@ -97,7 +97,7 @@ def choose_columns(
     return kept
 
 
-def _usable_rows(table: pd.DataFrame, roles: Roles) -> tuple[np.ndarray, tuple]:
+def _faults(table: pd.DataFrame, roles: Roles) -> dict[str, Any]:
     needed = {
         "treatment": roles.treatment,
         "weight": roles.weights,
@@ -107,7 +107,12 @@ def _usable_rows(table: pd.DataFrame, roles: Roles) -> tuple[np.ndarray, tuple]:
     faults = {f"{role} missing": table[name].isna() for role, name in needed.items() if name}
     if roles.weights:
         faults["weight of zero"] = read_weights(table[roles.weights]) == 0
-    keep, left_out = np.ones(len(table), bool), []
+    return faults
+
+
+def kept_rows(faults: dict[str, Any]) -> tuple[np.ndarray, tuple[tuple[str, int], ...]]:
+    """The rows that no mask marks, and the count of the others under their first reason."""
+    keep, left_out = np.ones(len(next(iter(faults.values()))), bool), []
     for reason, fault in faults.items():
         if count := int((keep & np.asarray(fault)).sum()):
             left_out.append((reason, count))

@@ -86,6 +86,6 @@ def open_statistical(path: Path, encoding: str | None) -> Source:
     # SAS keeps value labels in a catalog of their own.
     for catalog in (path.with_name("formats.sas7bcat"), path.with_suffix(".sas7bcat")):
         if read is pyreadstat.read_sas7bdat and catalog.is_file():
-            formats = pyreadstat.read_sas7bcat(catalog, **options)[1].value_labels
+            formats = pyreadstat.read_sas7bcat(catalog, encoding)[1].value_labels
             value_labels = {k: formats.get(each, {}) for k, each in about.variable_to_label.items()}
     return Source(about.column_names, chunks, about.column_names_to_labels, value_labels)

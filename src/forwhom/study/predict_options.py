@@ -1,0 +1,18 @@
+"""The options of forwhom predict."""
+
+from pydantic import Field
+
+from forwhom.data.reading import Reading
+from forwhom.study.options import Names
+
+
+class PredictOptions(Reading):
+    id: Names = Field(
+        [], description="Columns to copy to the output. By default, those named like identifiers."
+    )
+    horizon: float | None = Field(
+        None,
+        gt=0,
+        allow_inf_nan=False,
+        description="For a hazard model: give the risk this far ahead.",
+    )
