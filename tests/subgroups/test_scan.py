@@ -39,7 +39,8 @@ def allowed_choices(n_levels, shape):
         elif shape == scan_kernel.NOMINAL:
             yield np.array(kept), sum(kept)
         elif (np.diff(run) == 1).all():
-            yield np.array(kept), (len(run) > 0) + gap
+            last = n_levels - 1 - (shape == scan_kernel.ORDERED_WITH_GAP)
+            yield np.array(kept), (len(run) and 1 + (run[0] > 0 and run[-1] < last)) + gap
 
 
 def outcomes(family, rng, shift, spread=1.0):
@@ -61,16 +62,18 @@ def test_each_step_equals_brute_force(family, shape):
         y, expected = outcomes(family, rng, rng.normal(size=n_levels)[level], seed % 3)
         weights = rng.uniform(0.2, 3, n) if seed % 2 else np.ones(n)
         penalty, min_size = rng.choice([0, 0.3, 1.5]), int(rng.choice([1, 1, n // 2]))
+        entry = float(rng.choice([0, 0.8]))
         values = {
             tuple(kept): slow_score(family, y[rows], expected[rows], weights[rows], sign)
             - penalty * units
+            - entry * (units > 0)
             for kept, units in allowed_choices(n_levels, shape)
             if (rows := kept[level]).sum() >= min_size
         }
         totals, risks = Evidence(family, y, expected, weights).totals(level, n_levels)
         kept = np.array(list(values)[rng.integers(len(values))])
         model = KINDS[family], float(sign), risks
-        scan_kernel.step(model, totals, shape, float(penalty), min_size, kept)
+        scan_kernel.step(model, totals, shape, float(penalty), entry, min_size, kept)
         assert values[tuple(kept)] == pytest.approx(max(values.values()), abs=1e-5), seed
 
 
@@ -104,7 +107,7 @@ def test_a_planted_subgroup_is_found_and_rule_mask_and_score_agree(family, direc
     assert str(found.rule) == "stage is II or III and site is b, or missing"
     assert np.array_equal(found.mask, planted)
     exact = slow_score(family, y[planted], expected[planted], np.ones(found.size), sign)
-    assert found.score == pytest.approx(exact - 3 * 4, abs=1e-4)
+    assert found.score == pytest.approx(exact - 4 * 4, abs=1e-4)
     assert found.observed == pytest.approx(y[planted].mean())
 
 
@@ -178,7 +181,7 @@ def test_wide_tables_are_collapsed_without_overflow():
     [
         ({"expected": [0, 0, 0.5]}, "Smooth"),
         ({"expected": 1.5}, "risks from 0 to 1"),
-        ({"expected": [0.5, 0.5]}, "each of 3 rows"),
+        ({"expected": [0.5, 0.5]}, "has 3 rows"),
         ({"expected": [0.5, np.nan, 0.5]}, "missing in 1 rows"),
         ({"expected": 0, "score": "poisson"}, "above 0"),
         ({"direction": "up"}, "'higher' or 'lower'"),

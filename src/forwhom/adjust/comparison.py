@@ -18,6 +18,7 @@ from forwhom.core.result import Result
 from forwhom.core.seeds import RandomState, to_seed
 from forwhom.data.cohort import Treatment
 from forwhom.data.features import Features
+from forwhom.data.fitting import one_per_row
 from forwhom.data.roles import read_treatment
 
 Criterion = Literal["balance", "upi"]
@@ -109,8 +110,8 @@ def compare_propensity_models(
     scikit-learn classifiers (XGBoost's included), or to propensities that you already have.
     """
     features = Features.of(X)
-    column = pd.Series(np.asarray(treatment).ravel(), name="treatment")
-    if len(column) != len(features) or column.isna().any() or column.nunique() != 2:
+    column = one_per_row(treatment, X, "treatment")
+    if column.isna().any() or column.nunique() != 2:
         raise InputError(
             f"The treatment must have one of two values in each of the {len(features)} rows. "
             "Remove rows where it is missing, and compare further arms one at a time."
@@ -156,7 +157,7 @@ def _measure(
     stabilised = propensity_weights(arm, chance, stabilised=True, sample_weight=sampling)
     values, position = np.unique(chance, return_inverse=True)
     masses = np.array([np.bincount(position, sampling * (arm == k)) for k in (0, 1)])
-    masses /= masses.sum(axis=1, keepdims=True)
+    masses = masses / masses.sum(axis=1, keepdims=True)
     below = masses.cumsum(axis=1)
     return Candidate(
         chance,

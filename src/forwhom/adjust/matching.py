@@ -82,7 +82,7 @@ def match(
         )
     weights, position = Design.of(len(arm), sample_weight).weights, logit(chances[:, 1])
     # Rounding must not part people whose propensity is the same.
-    width = float(caliper * max(np.sqrt(np.cov(position, aweights=weights)), 1e-9))
+    width = caliper * max(float(np.cov(position, aweights=weights)) ** 0.5, 1e-9)
     order = np.argsort(position, kind="stable")
     controls, treated = (order[(arm[order] == k) & (weights[order] > 0)] for k in (0, 1))
     if not len(controls):

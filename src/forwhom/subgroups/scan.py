@@ -13,6 +13,7 @@ from forwhom.core.parallel import parallel_map
 from forwhom.core.result import Result
 from forwhom.core.seeds import RandomState, generator, to_seed
 from forwhom.data.features import Features, numbers
+from forwhom.data.fitting import one_per_row
 from forwhom.data.rules import Rule
 from forwhom.subgroups.scan_search import KINDS, MAX_BINS, RESTARTS, Evidence, Family, Scanner
 
@@ -73,7 +74,7 @@ def scan_subsets(
     (with `variance`, by default the mean squared residual); ask for "poisson" for counts.
 
     A category may keep any of its levels, each at the cost of `penalty`. A number or an ordered
-    category keeps one range of at most `max_bins` bins, at that cost once. Missing is a level.
+    category keeps one range of its `max_bins` bins, at that cost for each end. Missing is a level.
 
     With `replicates`, such as 999, the whole search is repeated on outcomes drawn from `expected`,
     for a p-value. That takes the rows as independent and `expected` as made from other data.
@@ -90,7 +91,7 @@ def scan_subsets(
     weights = Design.of(len(features), sample_weight).weights
     if min_size > np.count_nonzero(weights):
         raise InputError(f"min_size is {min_size}, which is more than all the rows. Lower it.")
-    evidence, noise = _evidence(y, expected, score, variance, weights)
+    evidence, noise = _evidence(X, y, expected, score, variance, weights)
     scanner, sign, seed = Scanner.of(features, max_bins), _SIGNS[direction], to_seed(random_state)
 
     def search(data: Evidence, rng: np.random.Generator) -> tuple[float, np.ndarray | None]:
@@ -143,30 +144,27 @@ def _require_at_least(least: int, **options: float) -> None:
             raise InputError(f"{name} is {value}. Give {least} or more.")
 
 
-def _per_row(values: Any, n: int, name: str) -> np.ndarray:
-    array = np.full(n, values) if np.ndim(values) == 0 else np.asarray(values)
-    if array.shape != (n,):
-        raise InputError(f"{name} has shape {array.shape}. Give one value for each of {n} rows.")
-    checked = numbers(pd.Series(array, name=name))
+def _per_row(values: Any, X: Any, name: str) -> np.ndarray:
+    values = np.full(len(X), values) if np.ndim(values) == 0 else values
+    checked = numbers(one_per_row(values, X, name))
     if gaps := int(np.isnan(checked).sum()):
         raise InputError(f"{name} is missing in {gaps} rows. Fill it in or remove those rows.")
     return checked
 
 
 def _evidence(
-    y: Any, expected: Any, family: Family | None, variance: Any, weights: np.ndarray
+    X: Any, y: Any, expected: Any, family: Family | None, variance: Any, weights: np.ndarray
 ) -> tuple[Evidence, np.ndarray]:
     """The checked evidence, and each row's standard deviation under the Gaussian score."""
-    n = len(weights)
-    y = _per_row(y, n, "y")
-    mean = _per_row(np.average(y, weights=weights) if expected is None else expected, n, "expected")
+    y = _per_row(y, X, "y")
+    mean = _per_row(np.average(y, weights=weights) if expected is None else expected, X, "expected")
     is_binary = bool(((y == 0) | (y == 1)).all())
     family = family or ("bernoulli" if is_binary and variance is None else "gaussian")
     if family not in KINDS:
         raise InputError(f"There is no score {family!r}. Choose from: {', '.join(KINDS)}.")
     if family == "gaussian":
         pooled = np.average((y - mean) ** 2, weights=weights) or 1.0
-        variance = _per_row(pooled if variance is None else variance, n, "variance")
+        variance = _per_row(pooled if variance is None else variance, X, "variance")
         if (variance <= 0).any():
             raise InputError("A variance is 0 or less. Give positive variances, or none.")
         return Evidence(family, y, mean, weights / variance), np.sqrt(variance)
@@ -183,7 +181,7 @@ def _evidence(
                 "happened, which makes the score infinite. Smooth or recalibrate the risks first: "
                 "clipping them leaves large false scores."
             )
-    return Evidence(family, y, mean, weights), np.ones(n)
+    return Evidence(family, y, mean, weights), np.ones(len(y))
 
 
 def _draw(evidence: Evidence, noise: np.ndarray, rng: np.random.Generator) -> np.ndarray:

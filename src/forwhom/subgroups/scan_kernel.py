@@ -124,14 +124,24 @@ def _copy(source: np.ndarray, target: np.ndarray) -> None:
 
 
 @kernel
-def _length(kept: np.ndarray, shape: int) -> int:
-    """The units of penalty: one for each level listed, for a range, and for "or missing"."""
+def _range_units(low: int, high: int, n_bins: int, gap: int) -> int:
+    """One unit of penalty for each end that the rule has to name, and one for "or missing"."""
+    return max((low > 0) + (high < n_bins - 1), 1) + gap
+
+
+@kernel
+def _cost(kept: np.ndarray, shape: int, penalty: float, entry: float) -> float:
+    """What a condition pays: `entry` for being there at all, and `penalty` for each unit."""
     count = _count(kept)
     if count == len(kept):
-        return 0
-    if shape == NOMINAL:
-        return count
-    return 2 if shape == ORDERED_WITH_GAP and kept[-1] and count > 1 else 1
+        return 0.0
+    gaps = 1 if shape == ORDERED_WITH_GAP else 0
+    n_bins, gap, low = len(kept) - gaps, gaps * kept[-1], 0
+    if shape == NOMINAL or count == gap:
+        return entry + penalty * count
+    while not kept[low]:
+        low += 1
+    return entry + penalty * _range_units(low, low + count - gap - 1, n_bins, gap)
 
 
 @kernel
@@ -163,7 +173,7 @@ def _best_range(
                 for k in range(len(totals)):
                     totals[k] += levels[high, k]
                 if totals[0] >= min_size:
-                    value = _peak(model, totals)[0] - penalty * (1 + gap)
+                    value = _peak(model, totals)[0] - penalty * _range_units(low, high, n_bins, gap)
                     if value > top or (value == top and high - low > last - first):
                         top, first, last, missing = value, low, high, gap
     for v in range(len(best)):
@@ -222,7 +232,13 @@ def _best_large_set(
 
 @kernel
 def step(
-    model: Model, levels: np.ndarray, shape: int, penalty: float, min_size: int, kept: np.ndarray
+    model: Model,
+    levels: np.ndarray,
+    shape: int,
+    penalty: float,
+    entry: float,
+    min_size: int,
+    kept: np.ndarray,
 ) -> tuple[float, bool]:
     """Make `kept` the best choice among one column's levels. Give its score, and whether it moved.
 
@@ -241,7 +257,12 @@ def step(
     score, moved = _score(model, levels, kept, totals), False
     for _ in range(2):
         rival = _score(model, levels, choice, totals)
-        gain = rival - score - penalty * (_length(choice, shape) - _length(kept, shape))
+        gain = (
+            rival
+            - score
+            - _cost(choice, shape, penalty, entry)
+            + _cost(kept, shape, penalty, entry)
+        )
         margin = _TIE * (1 + score)
         if totals[0] >= min_size and gain > (-margin if _count(choice) > _count(kept) else margin):
             score, moved = rival, True
@@ -294,6 +315,7 @@ def search(
     edges: np.ndarray,
     shapes: np.ndarray,
     penalty: float,
+    entry: float,
     min_size: int,
     starts: np.ndarray,
     orders: np.ndarray,
@@ -329,14 +351,16 @@ def search(
             j = orders[r, turn % p]
             kept = starts[r, edges[j] : edges[j + 1]]
             _tally(codes, totals, allowed, j, scratch[: len(kept)])
-            score, moved = step(model, scratch[: len(kept)], shapes[j], penalty, min_size, kept)
+            score, moved = step(
+                model, scratch[: len(kept)], shapes[j], penalty, entry, min_size, kept
+            )
             settled = 1 if moved else settled + 1
             if moved:
                 _allow(members[edges[j] : edges[j + 1]], kept, allowed, j)
             if settled == p:
                 break
         for j in range(p):
-            score -= penalty * _length(starts[r, edges[j] : edges[j + 1]], shapes[j])
+            score -= _cost(starts[r, edges[j] : edges[j + 1]], shapes[j], penalty, entry)
         if score > top + _TIE:
             top, winner = score, r
     return top, winner

@@ -77,8 +77,9 @@ class Scanner:
     shapes: np.ndarray
 
     @classmethod
-    def of(cls, features: Features, max_bins: int = MAX_BINS) -> Self:
-        bins = _bins(features, max_bins)
+    def of(cls, features: Features, max_bins: int = MAX_BINS, min_cell: int = 0) -> Self:
+        """Levels of fewer than `min_cell` people are pooled, so that no rule singles them out."""
+        bins = _bins(features, max_bins, min_cell)
         sizes = bins.sizes
         rows = np.minimum(bins.by_column(features), sizes.astype(np.uint8)[:, None])
         cells = _equal_rows(rows, sizes + 1)
@@ -101,6 +102,7 @@ class Scanner:
         penalty: float = 0.0,
         min_size: int = 1,
         restarts: int = RESTARTS,
+        entry: float = 0.0,
     ) -> tuple[float, np.ndarray | None]:
         """The best penalised score and the levels it keeps, or 0 and None if nothing scores."""
         if np.count_nonzero(evidence.weights) < max(min_size, 1):
@@ -109,13 +111,13 @@ class Scanner:
         starts, orders = self._starts(2 * restarts, rng)  # as many shakes as fresh starts
         model = KINDS[evidence.family], float(sign), risks
         table = self.codes, self.members, self.edges, self.shapes
-        limits = float(penalty), max(int(min_size), 1)
+        limits = float(penalty), float(entry), max(int(min_size), 1)
         score, winner = kernels.search(model, totals, *table, *limits, starts, orders)
         return (score, starts[winner]) if score > 1e-9 else (0.0, None)
 
     def rule(self, kept: np.ndarray) -> Rule:
         conditions = [
-            self.bins.condition(j, np.flatnonzero(levels[:size]), levels[size:].any())
+            self.bins.condition(j, np.flatnonzero(levels[:size]), any(levels[size:]))
             for j, (levels, size) in enumerate(zip(self._split(kept), self.bins.sizes, strict=True))
             if not levels.all()
         ]
@@ -146,14 +148,27 @@ class Scanner:
         return np.ascontiguousarray(starts), orders
 
 
-def _bins(features: Features, max_bins: int) -> Bins:
+def _bins(features: Features, max_bins: int, min_cell: int) -> Bins:
     """Only ordered columns are coarsened: a category keeps its levels."""
     fitted = [
         Bins.fit(features.select([c.name]), 255 if c.is_nominal else max_bins, readable=True)
         for c in features.columns
     ]
     gaps = np.concatenate([each.gaps for each in fitted])
-    return Bins(features.columns, tuple(each.maps[0] for each in fitted), gaps)
+    maps = tuple(
+        _pooled(each, values, min_cell) if each.nominal[0] and min_cell else each.maps[0]
+        for each, values in zip(fitted, features.values.T, strict=True)
+    )
+    return Bins(features.columns, maps, gaps)
+
+
+def _pooled(single: Bins, values: np.ndarray, min_cell: int) -> np.ndarray:
+    """Rare levels share a bin. If they are few even together, it is the commonest level's."""
+    counts = np.bincount(single.codes(0, values), minlength=256)[: single.sizes[0]]
+    rare = counts < min_cell
+    home = rare.argmax() if counts[rare].sum() >= min_cell else counts.argmax()
+    bins = np.unique(np.where(rare, home, np.arange(len(counts))), return_inverse=True)[1]
+    return bins[single.maps[0]]
 
 
 def _equal_rows(columns: np.ndarray, sizes: np.ndarray) -> np.ndarray:

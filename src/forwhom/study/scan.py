@@ -1,0 +1,194 @@
+"""`scan`: from a table to the subgroups in which one or more treatments act differently."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from forwhom.adjust.comparison import PropensityComparison, compare
+from forwhom.core.errors import InputError
+from forwhom.core.estimate import Estimate
+from forwhom.core.parallel import serial_blas
+from forwhom.core.progress import announce
+from forwhom.data import coding
+from forwhom.data.features import require_columns
+from forwhom.data.files import read_table
+from forwhom.report.blocks import Report, Section
+from forwhom.report.disclosure import Count
+from forwhom.report.scan_study import adjustment_section, people_section, scan_report
+from forwhom.report.wording import Wording
+from forwhom.study import prepare
+from forwhom.study.options import AnalyzeOptions
+from forwhom.study.output import write_output
+from forwhom.study.scan_options import ScanOptions
+from forwhom.study.scans import BOTH, Scans, effect_findings, published_findings
+from forwhom.study.stage import Stage
+from forwhom.study.study_file import StudyFile
+from forwhom.subgroups.scan_findings import Finding
+
+# Finding a subgroup among millions takes more evidence than confirming one, so a third confirms.
+PARTS = 3
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Scanned:
+    """One treatment: its propensity models, its people with their scores, and its scans."""
+
+    propensity_models: PropensityComparison
+    stage: Stage
+    scans: Scans
+
+    @property
+    def average(self) -> Estimate:
+        return self.stage.whole.scores.average()
+
+    def to_dict(self) -> dict[str, Any]:
+        cohort, models = self.stage.whole.cohort, self.propensity_models
+        return {
+            "n": Count(int(cohort.outcome.observed.sum())),
+            "left_out": {reason: Count(count) for reason, count in cohort.left_out},
+            "average": self.average,
+            "propensity_model": models.chosen,
+            "propensity_models": models.candidates,
+        }
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ScanStudy:
+    options: ScanOptions
+    source: StudyFile
+    treatments: Mapping[str, Scanned]
+
+    @property
+    def scans(self) -> tuple[Finding, ...]:
+        return tuple(each for one in self.treatments.values() for each in one.scans.findings)
+
+    def to_frame(self) -> pd.DataFrame:
+        frames = [each.scans.to_frame() for each in self.treatments.values()]
+        return pd.concat(frames, ignore_index=True)
+
+    def to_dict(self) -> dict[str, Any]:
+        """What results.json holds, before small counts are withheld."""
+        entries = [entry for each in self.treatments.values() for entry in each.scans.to_dict()]
+        return {"scans": entries, "treatments": self.treatments}
+
+    @cached_property
+    def report(self) -> Report:
+        found: list[Section] = []
+        checks, people = [], []
+        for each in self.treatments.values():
+            cohort = each.stage.whole.cohort
+            wording = Wording.of(cohort, self.options.min_cell)
+            found += each.scans.sections(wording)
+            checks.append(adjustment_section(each.propensity_models, wording))
+            people.append((cohort, each.average, wording))
+        return scan_report([*found, people_section(people), *checks], [w for *_, w in people])
+
+    def save(self, out: str | os.PathLike) -> Path:
+        """Write the output folder, which holds aggregates only."""
+        return write_output(out, self.report, self.to_dict(), self.source)
+
+    def summary(self) -> str:
+        return self.report.summary()
+
+    def __repr__(self) -> str:
+        return self.summary()
+
+
+def scan(table: Any, *, outcome_model: Any = None, **options: Any) -> ScanStudy:
+    """Find subgroups in which a treatment's effect, or the treated's outcome, is unusual.
+
+    `table` is a pandas or Polars frame, or the path of a file. `options` are those of the command.
+    `propensity_models` may also map names to scikit-learn classifiers, and any scikit-learn
+    learner can be the `outcome_model`.
+    """
+    own = {"outcome_model": outcome_model}
+    if isinstance(options.get("propensity_models"), Mapping):
+        own["propensity_models"] = options.pop("propensity_models")
+    chosen = ScanOptions.parse(options)
+    source = StudyFile.of(
+        "scan",
+        chosen,
+        table,
+        tuple(
+            f"The {name} was given in Python, and this file cannot hold it."
+            for name, model in own.items()
+            if model is not None
+        ),
+    )
+    announce("Reading the table")
+    single = [chosen.outcome, chosen.weights, chosen.cluster, chosen.strata]
+    used = [*single, *chosen.treatment, *chosen.covariates, *chosen.exclude, *chosen.categorical]
+    table = read_table(table, chosen, used)
+    _check_treatments(table, chosen.treatment)
+    models = own.get("propensity_models", chosen.propensity_models)
+    with serial_blas():
+        scanned = {
+            name: _scan_one(table, name, chosen, models, outcome_model) for name in chosen.treatment
+        }
+    return ScanStudy(chosen, source, scanned)
+
+
+def _check_treatments(table: pd.DataFrame, names: Sequence[str]) -> None:
+    require_columns(table.columns, names)
+    for name in names:
+        if len(levels := coding.levels_of(table[name])) > 2:
+            raise InputError(
+                f"The treatment {name!r} has the values {coding.listed(levels)}, and a scan "
+                "compares two. Keep two of them, or use analyze, which also scans arms and doses."
+            )
+
+
+def _scan_one(
+    table: pd.DataFrame, name: str, chosen: ScanOptions, models: Any, outcome_model: Any
+) -> Scanned:
+    options = _as_analysis(name, chosen)
+    cohort = prepare.cohort_of(table, options)
+    if reason := prepare.too_small(cohort):
+        raise InputError(
+            f"The study of {name!r} has {reason}, too few to find a subgroup and confirm it. "
+            "Use analyze for the average effect."
+        )
+    if chosen.method != ["effect"] and cohort.outcome.kind != "binary":
+        raise InputError(
+            f"The outcome {chosen.outcome!r} is an amount, and cass, mcass and wcass need an "
+            "event. Use --method effect, or name the event's value with --event."
+        )
+    adjuster = prepare.adjuster_of(cohort, options, "everyone")
+    comparison = compare(adjuster, models, "all", chosen.choose_by)
+    adjusted = prepare.adjust(table, options, comparison.propensity, outcome_model)
+    if adjusted.is_trimmed and (reason := prepare.too_small(adjusted.whole.cohort)):
+        raise InputError(
+            f"Overlap is poor: among those who could have had either value of {name!r}, there "
+            f"are {reason}, too few to scan. Use analyze to see what sets the arms apart."
+        )
+    stage = prepare.split(table, options, adjusted.whole, outcome_model, PARTS)
+    stage = replace(stage, alpha=stage.alpha / len(chosen.treatment))
+    return Scanned(comparison, stage, _scans(stage, chosen))
+
+
+def _as_analysis(name: str, chosen: ScanOptions) -> AnalyzeOptions:
+    """One treatment's options. The others are its covariates only if they are named as such."""
+    shared = chosen.model_dump(include=set(AnalyzeOptions.model_fields))
+    unwanted = [each for each in chosen.treatment if each == name or each not in chosen.covariates]
+    return AnalyzeOptions.parse(shared | {"treatment": name, "exclude": chosen.exclude + unwanted})
+
+
+def _scans(stage: Stage, chosen: ScanOptions) -> Scans:
+    search: dict[str, Any] = {"min_size": chosen.min_size}
+    if chosen.towards:
+        search["directions"] = BOTH if chosen.towards == "both" else (chosen.towards,)
+    if chosen.penalty is not None:
+        search["penalty"] = chosen.penalty
+    announce("Scanning")
+    findings = effect_findings(stage, **search) if "effect" in chosen.method else ()
+    if chosen.method == ["effect"]:
+        return Scans(findings, chosen.min_cell)
+    more, overlaps = published_findings(
+        stage, chosen.method, replicates=chosen.replicates, **search
+    )
+    return Scans(findings + more, chosen.min_cell, overlaps)

@@ -1,0 +1,187 @@
+"""Subset scans of one comparison: a part of `analyze`, and the heart of `scan`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from forwhom.core.result import Result
+from forwhom.data.rules import Rule
+from forwhom.report.blocks import Section
+from forwhom.report.disclosure import Count, Disclosure
+from forwhom.report.scans import effect_section
+from forwhom.report.scans_published import published_section, shown_excesses
+from forwhom.report.wording import Wording
+from forwhom.study.stage import Stage
+from forwhom.subgroups.scan_effect import PENALTY, EffectScan, testable_size
+from forwhom.subgroups.scan_findings import (
+    ALPHA,
+    Finding,
+    HeldOut,
+    Towards,
+    Unusual,
+    confirm,
+    corrected,
+    sign_of,
+)
+from forwhom.subgroups.scan_published import PUBLISHED, Excess, PublishedScan
+
+BOTH: tuple[Towards, ...] = ("harm", "benefit")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Scans(Result):
+    """`overlaps` counts, for each direction, the treated in each set of the published scans."""
+
+    findings: tuple[Finding, ...]
+    min_cell: int
+    overlaps: Mapping[str, np.ndarray] = field(default_factory=dict)
+
+    def to_dict(self) -> list[dict[str, Any]]:
+        """The entries of results.json's `scans`."""
+        return [_entry(each, Disclosure(self.min_cell)) for each in self.findings]
+
+    def to_frame(self) -> pd.DataFrame:
+        return pd.concat([each.to_frame() for each in self.findings], ignore_index=True)
+
+    def sections(self, wording: Wording) -> list[Section]:
+        effects = [each for each in self.findings if not each.unusual]
+        sections = [effect_section(effects, wording)] if effects else []
+        if published := [each for each in self.findings if each.unusual]:
+            sections.append(published_section(published, self.overlaps, wording))
+        return sections
+
+
+def run(stage: Stage) -> Scans:
+    return Scans(effect_findings(stage), stage.options.min_cell)
+
+
+def effect_findings(
+    stage: Stage, directions: Sequence[Towards] = BOTH, penalty: float = PENALTY, min_size: int = 1
+) -> tuple[Finding, ...]:
+    """Search the discovery people, and judge each rule on the confirmation people."""
+    search = stage.discovery
+    scan = EffectScan(search.modifiers, search.scores, penalty, min_size, stage.options.min_cell)
+    findings = []
+    for towards in directions:
+        rule = scan.find(sign_of(towards, stage.benefit_sign), stage.seed("scan", towards))
+        held_out = _confirm(stage, rule)
+        if not (held_out and held_out.difference):
+            rule, held_out = None, None  # a rule that cannot be tested is only a temptation
+        findings.append(Finding(_name(stage), "effect", towards, rule, held_out))
+    return corrected(findings, stage.benefit_sign, _n_comparisons(stage))
+
+
+def published_findings(
+    stage: Stage,
+    methods: Sequence[str],
+    directions: Sequence[Towards] = ("harm",),
+    penalty: float = 0.0,
+    min_size: int = 1,
+    replicates: int = 999,
+) -> tuple[tuple[Finding, ...], dict[str, np.ndarray]]:
+    """The findings of the `methods`, and how the subgroups of all three published scans overlap."""
+    findings: list[Finding] = []
+    sets = {towards: np.zeros(len(stage.whole.cohort), np.intp) for towards in directions}
+    settings = penalty, min_size, stage.options.min_cell
+    for bit, method in enumerate(PUBLISHED):
+        scans = [
+            PublishedScan(method, s.modifiers, s.cohort.outcome.values, s.scores, *settings)
+            for s in (stage.whole, stage.discovery, stage.confirmation)
+        ]
+        own = []
+        for towards in directions:
+            score, rule = scans[0].find(
+                sign_of(towards, stage.benefit_sign), stage.seed(method, towards)
+            )
+            sets[towards] += scans[0].members(rule) << bit if rule else 0
+            if method in methods:
+                own.append(_examine(stage, scans, towards, score, rule, replicates))
+        findings += corrected(own, stage.benefit_sign, _n_comparisons(stage))
+    return tuple(findings), {key: np.bincount(each, minlength=8) for key, each in sets.items()}
+
+
+def _examine(
+    stage: Stage,
+    scans: Sequence[PublishedScan],
+    towards: Towards,
+    score: float,
+    rule: Rule | None,
+    replicates: int,
+) -> Finding:
+    """Test a scan of everyone. Then repeat it on the discovery people, for an honest effect."""
+    (whole, search, check), options, sign = (
+        scans,
+        stage.options,
+        sign_of(towards, stage.benefit_sign),
+    )
+    seed = stage.seed(whole.method, towards)
+    p_value = whole.p_value(score, sign, replicates, seed, options.jobs) if rule else 1.0
+    testable = testable_size(search.scores) * len(search.rows) // len(search.scores)
+    search = replace(search, min_size=max(search.min_size, testable))
+    held_out = _confirm(stage, rule and search.find(sign, seed)[1])
+    unusual = Unusual(
+        score,
+        p_value,
+        subgroup=whole.excess(rule) if rule else None,
+        everyone=whole.excess(Rule()),
+        passed_over=int(np.sum(whole.scores.received == 1)) - len(whole.rows),
+        held_out=check.excess(held_out.rule) if held_out else None,
+    )
+    return Finding(_name(stage), whole.method, towards, rule, held_out, unusual)
+
+
+def _confirm(stage: Stage, rule: Rule | None) -> HeldOut | None:
+    check = stage.confirmation
+    sample = check.modifiers, check.scores, check.cohort.outcome.observed
+    return confirm(rule, *sample, stage.options.min_cell) if rule else None
+
+
+def _n_comparisons(stage: Stage) -> int:
+    return round(ALPHA / stage.alpha)
+
+
+def _name(stage: Stage) -> str:
+    """The treatment's column, and the arm if there are several."""
+    treatment, received = stage.whole.cohort.treatment, stage.whole.scores.received
+    if len(treatment.arms) <= 2:
+        return treatment.name
+    return f"{treatment.name} = {treatment.arms[int(treatment.values[received == 1][0])]}"
+
+
+def _entry(finding: Finding, disclosure: Disclosure) -> dict[str, Any]:
+    entry: dict[str, Any] = {
+        "treatment": finding.treatment,
+        "method": finding.method,
+        "towards": finding.towards,
+        "rule": finding.rule and str(finding.rule),
+        "effect": finding.effect,
+        "p_value": finding.p_value,
+        "confirmed": finding.confirmed,
+    }
+    if held_out := finding.held_out:
+        entry["held_out"] = {
+            "rule": str(held_out.rule),
+            "people": Count(held_out.people, held_out.total),
+            "effect": held_out.effect,
+            "effect_in_rest": held_out.rest,
+            "difference": held_out.difference,
+            "p_value": finding.effect_p_value,
+        }
+    if unusual := finding.unusual:
+        shown = shown_excesses(unusual, disclosure)
+        entry["score"] = unusual.score if "subgroup" in shown else None
+        entry["passed_over"] = Count(unusual.passed_over)
+        entry["excess"] = {name: _excess(each, name != "everyone") for name, each in shown.items()}
+    return entry
+
+
+def _excess(excess: Excess, exact: bool) -> dict[str, float]:
+    """The exact count of everyone scanned would give away how many were passed over."""
+    names = ["risk", "expected", "risk_difference", "relative_risk", "odds_ratio"]
+    figures = {name: getattr(excess, name) for name in [*names, "baseline_risk", "remainder"]}
+    if exact:
+        return {"people": excess.people, "events": excess.events, **figures}
+    return {name: round(value, 3) for name, value in figures.items()}

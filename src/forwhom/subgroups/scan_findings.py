@@ -1,0 +1,133 @@
+"""What a scan found, and what people who had no part in the search say of it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from forwhom.adjust.scores import Scores
+from forwhom.core.estimate import Estimate
+from forwhom.core.multiplicity import holm
+from forwhom.core.result import Result
+from forwhom.data.features import Features
+from forwhom.data.rules import Rule
+from forwhom.subgroups.compare import compare_groups
+from forwhom.subgroups.ranges import Grouping
+from forwhom.subgroups.scan_published import Excess
+
+Towards = Literal["harm", "benefit"]
+ALPHA = 0.05
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """A rule's effect among its `people`, of the `total` confirmation people with an outcome.
+
+    The effect in the `rest`, and the `difference` from it, are None if the rest are too few.
+    """
+
+    rule: Rule
+    people: int
+    total: int
+    effect: Estimate
+    rest: Estimate | None = None
+    difference: Estimate | None = None
+
+
+@dataclass(frozen=True)
+class Unusual:
+    """A published scan of all the treated: its score, its test, and the excess risk it found.
+
+    `held_out` is the excess of the discovery people's subgroup among the confirmation people.
+    """
+
+    score: float
+    p_value: float
+    subgroup: Excess | None
+    everyone: Excess | None
+    passed_over: int
+    held_out: Excess | None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Finding(Result):
+    """One scan of one treatment in one direction. P-values are corrected for the number of scans.
+
+    For a published scan, `p_value` says whether the subgroup's outcomes are unusual, which
+    baseline risk alone can cause. `confirmed` also needs the held-out effect's `effect_p_value`.
+    """
+
+    treatment: str
+    method: str
+    towards: Towards
+    rule: Rule | None
+    held_out: HeldOut | None
+    unusual: Unusual | None = None
+    p_value: float = 1.0
+    effect_p_value: float = 1.0
+
+    @property
+    def effect(self) -> Estimate | None:
+        return self.held_out.effect if self.held_out else None
+
+    @property
+    def confirmed(self) -> bool:
+        return max(self.p_value, self.effect_p_value) <= ALPHA
+
+    def to_frame(self) -> pd.DataFrame:
+        row = {name: getattr(self, name) for name in ("treatment", "method", "towards")}
+        row["rule"] = str(self.rule) if self.rule else None
+        for name in ("estimate", "lower", "upper"):
+            row[name] = getattr(self.effect, name, np.nan)
+        return pd.DataFrame([{**row, "p_value": self.p_value, "confirmed": self.confirmed}])
+
+
+def sign_of(towards: Towards, benefit_sign: int) -> int:
+    return benefit_sign if towards == "benefit" else -benefit_sign
+
+
+def corrected(
+    findings: Sequence[Finding], benefit_sign: int, n_comparisons: int
+) -> tuple[Finding, ...]:
+    """Holm's correction over one method's directions, then Bonferroni's over the treatments.
+
+    A direction in which the discovery people gave no rule is no test. The best comes first.
+    """
+
+    def adjusted(raw: list[float | None]) -> np.ndarray:
+        p_values, tested = np.ones(len(raw)), np.array([p is not None for p in raw], bool)
+        p_values[tested] = holm([p for p in raw if p is not None]) * n_comparisons
+        return np.minimum(p_values, 1.0)
+
+    def one_sided(finding: Finding) -> float | None:
+        """The effect scan claims a difference from the rest; a published scan, only an effect."""
+        difference = finding.held_out.difference if finding.held_out else None
+        claim = finding.effect if finding.unusual else difference
+        sign = sign_of(finding.towards, benefit_sign)
+        return claim.scaled(sign).p_above_zero() if claim else None
+
+    effects = adjusted([one_sided(each) for each in findings])
+    scans = adjusted([each.unusual.p_value if each.unusual else None for each in findings])
+    done = [
+        replace(each, p_value=float(scan if each.unusual else effect), effect_p_value=float(effect))
+        for each, scan, effect in zip(findings, scans, effects, strict=True)
+    ]
+    return tuple(sorted(done, key=lambda each: (each.p_value, each.rule is None)))
+
+
+def confirm(
+    rule: Rule, features: Features, scores: Scores, observed: np.ndarray, min_size: int
+) -> HeldOut | None:
+    """Measure a rule that these people had no part in. None if it holds too few to judge."""
+    inside = rule.mask(features)
+    grouping = Grouping("Scan", ("rest", "subgroup"), inside.astype(np.intp))
+    groups = compare_groups(scores, grouping, "holm", min_size=min_size)
+    people, total = int(inside[observed].sum()), int(observed.sum())
+    if "subgroup" not in groups.effects or people < min_size:
+        return None
+    if not groups.contrasts or total - people < min_size:
+        return HeldOut(rule, people, total, groups.effects["subgroup"])
+    effects, difference = groups.effects, groups.contrasts[0].difference
+    return HeldOut(rule, people, total, effects["subgroup"], effects["rest"], difference)
