@@ -14,7 +14,7 @@ CELLS = st.sampled_from([0, 0, 1, 4, 10, 11, 15, 40, 300, 900])
 
 
 def range_left_open(grid, hidden, cell):
-    """What a reader can learn of a cell. The last column is the total, and column sums are known."""
+    """What a reader can learn of a cell. The last column is the total; column sums are known."""
     rows, columns = grid.shape
     signs = np.append(np.ones(columns - 1), -1)
     sums = np.vstack([np.kron(np.eye(rows), signs), np.kron(np.ones(rows), np.eye(columns))])

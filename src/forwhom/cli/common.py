@@ -83,7 +83,8 @@ def _flag(name: str, field: FieldInfo) -> inspect.Parameter:
     elif field.annotation is bool:
         kind, flag = bool, f"{flag}/--no-{flag[2:]}" if field.default else flag
     if not field.is_required() and field.default not in (None, []) and kind is not bool:
-        text += f"  [default: {field.default}]"
+        default = ",".join(field.default) if isinstance(field.default, list) else field.default
+        text += f"  [default: {default}]"
     option = typer.Option(flag, help=text, metavar=None if kind is bool else metavar)
     return inspect.Parameter(
         name,

@@ -46,6 +46,7 @@ def run_study(
 def publish(study: Callable[[], Any], out: Path, save_model: Path | None = None) -> None:
     with progress():
         result = study()
+        model = save_model and result.model  # A study without one is refused before any writing.
         result.save(out)
     width = min(shutil.get_terminal_size().columns, 100)
     for line in result.summary().splitlines():
@@ -53,7 +54,7 @@ def publish(study: Callable[[], Any], out: Path, save_model: Path | None = None)
         typer.echo(textwrap.fill(line, width, subsequent_indent=indent, break_on_hyphens=False))
     typer.echo(f"\nReport: {out / 'report.html'}")
     if save_model is not None:
-        forwhom.save(result.model, save_model)
+        forwhom.save(model, save_model)
         typer.echo(f"Model:  {save_model}")
 
 

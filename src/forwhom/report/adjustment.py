@@ -11,13 +11,11 @@ from forwhom.report.balance import love_figure
 from forwhom.report.blocks import Block, Figure, Paragraph, Section, Table
 from forwhom.report.numbers import listing, number, percent
 from forwhom.report.plots import draws
-from forwhom.report.wording import Wording
-
-_NEUTRAL = Wording()
+from forwhom.report.wording import NEUTRAL, Wording
 
 
 @draws(Overlap)
-def draw_propensity(overlap: Overlap, ax: Axes, wording: Wording = _NEUTRAL) -> None:
+def draw_propensity(overlap: Overlap, ax: Axes, wording: Wording = NEUTRAL) -> None:
     """Histograms of the chance of each arm, among people who had it and people who did not."""
     disclosure, chances = wording.disclosure, overlap.propensity
     if not overlap.arms:

@@ -12,9 +12,7 @@ from forwhom.report import style
 from forwhom.report.blocks import Block, Figure, Paragraph, Section, Table
 from forwhom.report.numbers import decimals_of, interval, number, p_phrase, p_value
 from forwhom.report.plots import draws
-from forwhom.report.wording import Wording
-
-_NEUTRAL = Wording()
+from forwhom.report.wording import NEUTRAL, Wording
 
 
 class Averages(Protocol):
@@ -31,7 +29,7 @@ class Averages(Protocol):
 
 
 @draws(AverageEffect)
-def draw_targets(effect: AverageEffect, ax: Axes, wording: Wording = _NEUTRAL) -> None:
+def draw_targets(effect: AverageEffect, ax: Axes, wording: Wording = NEUTRAL) -> None:
     """The effect in each target population."""
     rows = {f"In {population(k, wording)}": wording.scaled(e) for k, e in effect.targets.items()}
     style.forest(ax, rows, wording.effect_label)

@@ -24,7 +24,7 @@ def split_unit(label: str) -> tuple[str, str]:
 
 @dataclass(frozen=True)
 class Wording:
-    """`Wording.of(cohort)` for a report. `Wording()` is neutral, for a result plotted alone.
+    """`Wording.of(cohort)` for a report. `NEUTRAL` is for a result plotted alone.
 
     Every method takes effects as they are estimated, treated minus untreated in the outcome's own
     units, and scales risks to percentage points itself.
@@ -39,6 +39,7 @@ class Wording:
     dose_unit: str = ""
     horizon: float | None = None
     disclosure: Disclosure = field(default_factory=Disclosure)
+    is_one_of_several: bool = False
 
     @classmethod
     def of(cls, cohort: Cohort, min_cell: int = 11) -> Self:
@@ -62,7 +63,16 @@ class Wording:
         )
 
     def contrast(self, arm: int, reference: int = 0) -> "Wording":
-        return self if self.is_dose else replace(self, arms=(self.arms[reference], self.arms[arm]))
+        if self.is_dose:
+            return self
+        several = self.is_one_of_several or len(self.arms) > 2
+        return replace(self, arms=(self.arms[reference], self.arms[arm]), is_one_of_several=several)
+
+    def titled(self, title: str) -> str:
+        """A section's title, which names its comparison if the report has several."""
+        return (
+            f"{title}: {self.treated} against {self.control}" if self.is_one_of_several else title
+        )
 
     @property
     def is_dose(self) -> bool:
@@ -155,6 +165,9 @@ class Wording:
 
     def count(self, count: int, of: int | None = None) -> str:
         return self.disclosure.count(count, of)
+
+
+NEUTRAL = Wording()
 
 
 def _with_unit(text: str, unit: str) -> str:

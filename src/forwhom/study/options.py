@@ -79,7 +79,7 @@ class Options(Reading):
 class EffectOptions(Options):
     """What every study of a treatment's effect shares."""
 
-    outcome: Text = Field(description="Column of the outcome, or with --time, of the event.")
+    outcome: Text = Field(description="Column of the outcome: an amount, or an event.")
     better: Literal["lower", "higher"] = Field(description="Which way the outcome is better.")
     treated: Text | None = Field(
         None, description="The value that means treated, unless it is 1, true or yes."
@@ -114,12 +114,11 @@ class AnalyzeOptions(EffectOptions):
     cost: Annotated[float | dict[str, float], BeforeValidator(_costs)] = Field(
         0.0, description="The cost of treating, in the outcome's units. By arm: A=1,B=2."
     )
+    rule: str | None = Field(
+        None, description="A rule of your own to value: 'age >= 60 and ward = A|C; crp > 100'."
+    )
     test_after: str | None = Field(
         None, description="COLUMN=VALUE: discover on earlier people, and confirm on later ones."
-    )
-    stepwise: bool = Field(
-        False,
-        description="Also choose modifiers and risk factors stepwise, among discovery people.",
     )
     risk_factors: Names = Field([], description="Covariates of the base risk model, if not all.")
     stress: int = Field(
