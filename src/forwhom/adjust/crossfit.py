@@ -5,14 +5,17 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy.optimize import nnls
+from scipy.optimize import minimize, nnls
+from scipy.special import expit, logit
 
-from forwhom.adjust.models import ForestLearner, as_learner, fit_learner
+from forwhom.adjust.models import ForestLearner, as_learner, fit_learner, is_binary
 from forwhom.core.design import Design
 from forwhom.core.parallel import parallel_map
 from forwhom.core.seeds import derive
 from forwhom.data.features import Features
 from forwhom.forest.grow import MIN_CLUSTERS
+
+MOST_STRETCH = 2.0
 
 
 def choose_folds(design: Design, seed: int, balance: np.ndarray | None = None) -> np.ndarray:
@@ -35,8 +38,8 @@ def cross_fit(
 ) -> np.ndarray:
     """Held-out predictions for everyone, learnt from the rows `where`. Several models are blended."""
     where = np.ones(len(target), bool) if where is None else where
-    each = held_out(models, features, target, design, folds, where, (), seed, n_jobs, label)[:, 0]
-    return blend_weights(each[:, where].T, target[where], design.weights[where]) @ each
+    each = held_out(models, features, target, design, folds, where, (), seed, n_jobs, label)
+    return blend(each, target, design, where)[0]
 
 
 def held_out(
@@ -85,6 +88,42 @@ def with_last(features: Features, value: float) -> Features:
     values = features.values.copy(order="F")
     values[:, -1] = value
     return replace(features, values=values)
+
+
+def blend(each: np.ndarray, target: np.ndarray, design: Design, where: np.ndarray) -> np.ndarray:
+    """Combine what `held_out` gives. A single model is left as it is.
+
+    Learners shrink towards the mean, and what they shrink away stays in the estimate as
+    confounding. So the blend is stretched by as much as the held-out targets bear out.
+    """
+    if len(each) == 1:
+        return each[0]
+    target, weights = target[where], design.weights[where]
+    mixed = np.tensordot(blend_weights(each[:, 0, where].T, target, weights), each, 1)
+    if np.ptp(mixed[0, where]) < 1e-9 * np.ptp(target) or np.ptp(target) == 0:
+        return mixed
+    if is_binary(target):
+        return _stretch_odds(logit(mixed.clip(1e-4, 1 - 1e-4)), where, target, weights)
+    centre = np.average(mixed[0, where], weights=weights)
+    spread = mixed[0, where] - centre
+    slope = (weights * spread) @ target / ((weights * spread) @ spread)
+    return centre + np.clip(slope, 1, MOST_STRETCH) * (mixed - centre)
+
+
+def _stretch_odds(
+    log_odds: np.ndarray, where: np.ndarray, target: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    centre = np.average(log_odds[0, where], weights=weights)
+    terms = np.array([np.ones(len(target)), log_odds[0, where] - centre])
+    weights = weights / weights.sum()
+
+    def loss(line: np.ndarray) -> tuple[float, np.ndarray]:
+        z = line @ terms
+        return weights @ (np.logaddexp(0, z) - target * z), terms @ (weights * (expit(z) - target))
+
+    bounds = [(centre - 3, centre + 3), (1, MOST_STRETCH)]
+    level, slope = minimize(loss, [centre, 1.0], jac=True, bounds=bounds).x
+    return expit(level + slope * (log_odds - centre))
 
 
 def blend_weights(predictions: np.ndarray, target: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -25,6 +25,7 @@ from forwhom.data.indicators import Indicators
 from forwhom.forest.grow import Binned, Grown, grow
 
 LINEAR_CELLS = 4_000_000  # a linear fit reads a sample of rows of at most this size
+LEADERS = 6
 BOOSTED_ROWS = 150_000
 PREDICTED_ROWS = 50_000  # at a time, to bound the expanded matrix
 
@@ -72,7 +73,11 @@ def tuned_ridge(
 
 
 class LinearLearner(BaseEstimator):
-    """Ridge or ridge-logistic regression. With `curved`, each number may bend at its tertiles."""
+    """Ridge or ridge-logistic regression.
+
+    With `curved`, each number may bend at its tertiles, and the few columns most tied to the
+    target interact in pairs and are shrunk less than the others.
+    """
 
     def __init__(self, curved: bool = False, by_last: bool = False) -> None:
         self.curved = curved
@@ -85,6 +90,7 @@ class LinearLearner(BaseEstimator):
         plain = self.indicators_.transform(features.take(rows))
         target, weights = target[rows], design.weights[rows]
         self._learn_scales(plain)
+        self._learn_leaders(plain, target)
         matrix = self._expand(plain)
         penalty, self.coef_, self.intercept_ = tuned_ridge(matrix, target, weights)
         self.binary_ = is_binary(target)
@@ -112,12 +118,27 @@ class LinearLearner(BaseEstimator):
         self.bent_ = np.flatnonzero(many & self.curved)
         self.knots_ = np.quantile(plain[:, self.bent_], [1 / 3, 2 / 3], axis=0)
 
+    def _learn_leaders(self, plain: np.ndarray, target: np.ndarray) -> None:
+        standard = (plain - self.mean_) / self.scale_
+        ties = np.zeros(plain.shape[1])
+        for shape in (standard, abs(standard) * np.isin(np.arange(len(ties)), self.bent_)):
+            spread = np.maximum(shape.var(axis=0), 1e-12)
+            ties += ((target - target.mean()) @ shape) ** 2 / spread
+        if self.by_last:
+            ties[self.indicators_.source == len(self.indicators_.fill) - 1] = 0
+        self.leaders_ = np.argsort(-ties, kind="stable")[: LEADERS * self.curved]
+        self.emphasis_ = np.full(len(ties), 0.5 if self.curved else 1.0)
+        self.emphasis_[self.leaders_] = 1.0
+
     def _expand(self, plain: np.ndarray) -> np.ndarray:
         # Beyond the training range a line is a guess, and one wild value would ruin the blend.
         plain = plain.clip(self.low_, self.high_)
         standard = (plain - self.mean_) / self.scale_
         bends = [abs(plain[:, self.bent_] - knot) / self.scale_[self.bent_] for knot in self.knots_]
-        parts = [np.zeros((len(plain), 1)), standard, *(0.7 * bend for bend in bends)]
+        parts = [np.zeros((len(plain), 1)), standard * self.emphasis_]
+        parts += [0.7 * self.emphasis_[self.bent_] * bend for bend in bends]
+        one, other = (self.leaders_[k] for k in np.triu_indices(len(self.leaders_), 1))
+        parts.append(0.4 * standard[:, one] * standard[:, other])
         if self.by_last:
             last = self.indicators_.source == len(self.indicators_.fill) - 1
             arms, others = standard[:, last], standard[:, ~last]

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from forwhom.adjust.crossfit import blend_weights, choose_folds, cross_fit, held_out
+from forwhom.adjust.crossfit import blend, choose_folds, cross_fit, held_out
 from forwhom.adjust.models import BoostedLearner, LinearLearner, OutsideLearner, as_learner
 from forwhom.adjust.scores import Scores
 from forwhom.adjust.survival import Forecasts, forecast
@@ -86,8 +86,7 @@ class Adjuster:
         each = held_out(
             learners, *sample, list(settings), derive(self.seed, label), self.n_jobs, label
         )
-        shares = blend_weights(each[:, 0, where].T, target[where], self.design.weights[where])
-        return np.tensordot(shares, each, 1).T
+        return blend(each, target, self.design, where).T
 
     def _with_treatment(self) -> Features:
         column = Column("(treatment)", "treatment", self.treatment.arms or None)
