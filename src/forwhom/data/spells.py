@@ -1,5 +1,6 @@
 """Follow-up as spells: stretches of time at risk in which a subject's covariates hold still."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -58,14 +59,24 @@ class Spells:
         """Whether anyone is followed on after an event."""
         return bool(np.any((self.event[:-1] > 0) & (np.diff(self.subject) == 0)))
 
-    def by_subject(self, values: np.ndarray) -> np.ndarray:
-        return np.add.reduceat(values, self.first_rows)
+    @property
+    def rate(self) -> float:
+        """Events per unit of time at risk. Half an event keeps it above zero if none was seen."""
+        weights = self.design.weights
+        return (weights[self.event == 1].sum() or 0.5) / np.sum(weights * (self.stop - self.start))
 
-    def folds(self, n_folds: int, seed: int) -> np.ndarray:
+    def n_event_clusters(self, cause: int = 1) -> int:
+        return len(np.unique(self.design.clusters[self.event == cause]))
+
+    def in_force(self, time: float) -> np.ndarray:
+        """The spells that hold just after `time`: one for each subject then at risk."""
+        return np.flatnonzero((self.start <= time) & (time < self.stop))
+
+    def folds(self, n_folds: int, seed: int, cause: int = 1) -> np.ndarray:
         """Each spell's fold: whole subjects and clusters, with the events dealt evenly."""
         first, design = self.first_rows, self.design
         people = Design.of(len(first), None, design.clusters[first], design.strata[first])
-        folds = people.folds(n_folds, seed, self.by_subject(1.0 * (self.event == 1)))
+        folds = people.folds(n_folds, seed, np.add.reduceat(1.0 * (self.event == cause), first))
         return np.repeat(folds, np.diff(first, append=len(self)))
 
     def take(self, rows: np.ndarray) -> Self:
@@ -79,10 +90,12 @@ class Spells:
             design=self.design.take(rows),
         )
 
-    def split_at(self, time: float) -> Self:
-        """The same follow-up, with every spell that spans `time` cut in two there."""
-        spans = (self.start < time) & (time < self.stop)
-        parts = self.take(np.repeat(np.arange(len(self)), 1 + spans))
-        earlier = np.flatnonzero(spans) + np.arange(spans.sum())
-        parts.stop[earlier], parts.event[earlier], parts.start[earlier + 1] = time, 0, time
-        return parts
+    def split_at(self, times: Sequence[float]) -> Self:
+        """The same follow-up, with the spells cut wherever they span one of the rising `times`."""
+        first = np.searchsorted(times, self.start, "right")
+        sizes = np.searchsorted(times, self.stop, "left") - first + 1
+        parts = self.take(np.repeat(np.arange(len(self)), sizes))
+        period = np.arange(len(parts)) + np.repeat(first - np.cumsum(sizes) + sizes, sizes)
+        edges = np.r_[-np.inf, times, np.inf]
+        start, stop = parts.start.clip(min=edges[period]), parts.stop.clip(max=edges[period + 1])
+        return replace(parts, start=start, stop=stop, event=parts.event * (stop == parts.stop))

@@ -1,8 +1,10 @@
 """Recipes for a boosted hazard, and the choice of depth and tree count by cross-validation."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
+import pandas as pd
 
 from forwhom.core.parallel import parallel_map
 from forwhom.core.seeds import derive
@@ -14,7 +16,7 @@ from forwhom.hazard.rows import Rows
 from forwhom.hazard.smooth import fit_curves
 from forwhom.hazard.trees import Growth, HeldOut, Run, Tree, with_trees
 
-LARGE = 300_000  # rows beyond which one fold tunes well enough
+LARGE, _LARGE_FOLDS = 300_000, 2  # with more rows than this, two of the folds are enough
 
 
 @dataclass(frozen=True)
@@ -52,44 +54,57 @@ def fit_fixed(rows: Rows, recipe: Recipe, depth: int, n_trees: int, seed: int) -
     return with_trees(start, [run.grow() for _ in range(n_trees)], recipe.growth, depth)
 
 
-def fit_tuned(rows: Rows, spells: Spells, recipe: Recipe, seed: int, n_jobs: int | None) -> Tuned:
+def fit_tuned(
+    spells: Spells,
+    grid: Grid,
+    recipe: Recipe,
+    seed: int,
+    n_jobs: int | None,
+    cause: int = 1,
+    offset: np.ndarray | None = None,
+) -> Tuned:
     """Cross-validate over subjects, unless the recipe leaves nothing to choose."""
-    shape = len(recipe.depths), len(recipe.counts)
-    depth, n_trees, scores = recipe.depths[0], recipe.counts[0], np.empty((0, *shape))
-    n_folds = min(
-        recipe.n_folds, len(np.unique(spells.design.clusters[rows.order[rows.events > 0]]))
-    )
-    if shape != (1, 1) and n_folds < 2:
+    rows, depth, n_trees = Rows.of(spells, grid, cause, offset), recipe.depths[0], recipe.counts[0]
+    scores = np.empty((0, len(recipe.depths), len(recipe.counts)))
+    if scores.shape[1:] == (1, 1):
+        return Tuned(fit_fixed(rows, recipe, depth, n_trees, seed), depth, n_trees, scores)
+    n_folds = min(recipe.n_folds, spells.n_event_clusters(cause))
+    if n_folds < 2:
         return Tuned(LogHazard.constant(rows), depth, 0, scores)
-    if shape != (1, 1):
-        folds = spells.folds(n_folds, derive(seed, "folds"))[rows.order]
-        tried = range(1 if recipe.regularised and len(rows) > LARGE else n_folds)
-        trials = parallel_map(
-            lambda k: _trial(rows, folds == k, recipe, derive(seed, "fold", k)),
-            tried,
-            n_jobs,
-            "Tuning the hazard model",
-        )
-        scores = np.array([trial.scores for trial in trials])
-        d, c = _best(scores) if recipe.regularised else _within_one_error(scores, recipe)
-        depth, n_trees = recipe.depths[d], recipe.counts[c]
-        if recipe.regularised and n_trees == 0 and scores[:, d, c].sum() <= 0:
-            return Tuned(LogHazard.constant(rows), depth, 0, scores)
-        if recipe.regularised and len(trials) > 1:
-            # The folds' models differ in rows and in cuts tried, so their mean beats a refit.
-            models = [
-                with_trees(t.start, t.trees[d][:n_trees], recipe.growth, depth) for t in trials
-            ]
-            return Tuned(LogHazard.mean(models), depth, n_trees, scores)
-    return Tuned(fit_fixed(rows, recipe, depth, n_trees, seed), depth, n_trees, scores)
+    folds = spells.folds(n_folds, derive(seed, "folds"), cause)[rows.order]
+    trials = parallel_map(
+        lambda k: _trial(rows, folds == k, recipe, derive(seed, "fold", k)),
+        range(min(n_folds, _LARGE_FOLDS) if recipe.regularised and len(rows) > LARGE else n_folds),
+        n_jobs,
+        "Tuning the hazard model",
+    )
+    scores = np.array([trial.scores for trial in trials])
+    d, c = _best(scores) if recipe.regularised else _within_one_error(scores, recipe)
+    depth, n_trees = recipe.depths[d], recipe.counts[c]
+    if not recipe.regularised:
+        return Tuned(fit_fixed(rows, recipe, depth, n_trees, seed), depth, n_trees, scores)
+    if scores[:, d, c].sum() <= 0 and 0 in recipe.counts:
+        return Tuned(LogHazard.constant(rows), depth, 0, scores)
+    # The folds' models differ in their rows and in the cuts tried, so their mean beats a refit.
+    models = [with_trees(t.start, t.trees[d][:n_trees], recipe.growth, depth) for t in trials]
+    return Tuned(LogHazard.mean(models), depth, n_trees, scores)
+
+
+def tuning_table(tuned: Tuned, recipe: Recipe) -> pd.DataFrame:
+    """The held-out log-likelihood over a constant hazard, at each setting that was tried."""
+    frame = pd.DataFrame(product(recipe.depths, recipe.counts), columns=["max_depth", "n_trees"])
+    gains = tuned.scores.sum(axis=0)
+    # A run that has stopped adds nothing at larger counts.
+    tried = (np.diff(gains, prepend=np.inf) != 0).ravel() & bool(len(tuned.scores))
+    return frame.assign(gain=gains.ravel())[tried].reset_index(drop=True)
 
 
 def fit_quick(
     spells: Spells, time: TimeGrid, seed: int = 0, offset: np.ndarray | None = None
 ) -> LogHazard:
     """A self-tuned fit on coarse bins, cheap enough to serve as a nuisance model."""
-    rows = Rows.of(spells, Grid(Bins.fit(spells.features, 32), time), offset=offset)
-    return fit_tuned(rows, spells, QUICK, seed, 1).model
+    grid = Grid(Bins.fit(spells.features, 32), time)
+    return fit_tuned(spells, grid, QUICK, seed, 1, offset=offset).model
 
 
 @dataclass(frozen=True, eq=False)

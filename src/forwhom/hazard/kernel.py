@@ -56,7 +56,9 @@ def _prefetch(_: Any, array: Any, index: Any) -> Any:
         place = builder.bitcast(builder.gep(data, [arguments[1]]), ir.IntType(8).as_pointer())
         flags = [ir.IntType(32)(flag) for flag in (0, 3, 1)]  # to read, to keep, data
         kind = ir.FunctionType(ir.VoidType(), [place.type, *(flag.type for flag in flags)])
-        builder.call(builder.module.declare_intrinsic("llvm.prefetch.p0", (), kind), [place, *flags])
+        builder.call(
+            builder.module.declare_intrinsic("llvm.prefetch.p0", (), kind), [place, *flags]
+        )
 
     return types.void(array, types.int64), emit
 

@@ -78,7 +78,9 @@ class LogHazard:
             n = codes.shape[1]
             mass, factor = by_bin[first[block]], np.exp(self.covariate_curves(codes))
             origin = np.arange(n) * length - first[block]
-            pieces = kernel.Pieces(codes, origin, mass.ravel(), factor, mass.sum(axis=1), np.zeros(n))
+            pieces = kernel.Pieces(
+                codes, origin, mass.ravel(), factor, mass.sum(axis=1), np.zeros(n)
+            )
             kernel.apply(pieces, self.boxes, self.steps, *scratch(n))
             hazard[block] = mass * factor[:, None]
         return hazard

@@ -89,8 +89,7 @@ class Regression:
         self._observed = np.r_[
             np.bincount(self._exposure.last, events, self._n_bins), events @ matrix
         ]
-        rate = (events.sum() or 0.5) / (self._weights @ (spells.stop - spells.start))
-        self._theta = np.r_[np.full(self._n_bins, np.log(rate)), np.zeros(k)]
+        self._theta = np.r_[np.full(self._n_bins, np.log(spells.rate)), np.zeros(k)]
         differences = np.diff(np.eye(self._n_bins), axis=0)
         precision = ridge or 10.0
         for _ in range(50 if events.any() else 0):

@@ -54,6 +54,11 @@ class Rows:
             self.order[rows],
         )
 
+    def in_spell_order(self, values: np.ndarray) -> np.ndarray:
+        ordered = np.empty_like(values)
+        ordered[self.order] = values
+        return ordered
+
     @cached_property
     def codes(self) -> np.ndarray:
         return column_codes(self.cells, self.exposure.first, self.exposure.last)

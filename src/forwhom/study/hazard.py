@@ -1,0 +1,170 @@
+"""`forwhom hazard`: when is the risk, and what goes with it?"""
+
+import os
+from dataclasses import dataclass, fields
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from forwhom.core.errors import InputError
+from forwhom.data import checks, heart
+from forwhom.data.features import label_of
+from forwhom.data.files import read_table
+from forwhom.data.follow_up import SpellRoles, has_dates, read_spells
+from forwhom.data.spells import Spells
+from forwhom.hazard.booster import HazardBooster
+from forwhom.hazard.interactions import Interactions, check_pairs
+from forwhom.hazard.levels import time_column
+from forwhom.hazard.profiles import Profile
+from forwhom.hazard.summary import FollowUp
+from forwhom.hazard.validation import Validation
+from forwhom.report import hazard as pages
+from forwhom.report.blocks import Report
+from forwhom.report.disclosure import Count, Counts, Disclosure
+from forwhom.study.hazard_options import HazardOptions
+from forwhom.study.output import write_output
+from forwhom.study.study_file import StudyFile
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class HazardStudy:
+    """`timing` is the hazard over time, and `profiles` the hazard along covariates."""
+
+    model: HazardBooster
+    follow_up: FollowUp
+    validation: Validation
+    interactions: Interactions
+    timing: Profile
+    profiles: tuple[Profile, ...]
+    terms: pages.Terms
+    study_file: StudyFile
+
+    @property
+    def importance(self) -> pd.Series:
+        return self.model.importance_
+
+    @cached_property
+    def report(self) -> Report:
+        parts = self.follow_up, self.validation, self.interactions, self.timing, self.profiles
+        return pages.report(self.model, *parts, self.terms)
+
+    def summary(self) -> str:
+        return self.report.summary()
+
+    def __repr__(self) -> str:
+        return self.summary()
+
+    def to_dict(self) -> dict[str, Any]:
+        model, seen, judged = self.model, self.follow_up, self.validation
+        shares = zip(model.feature_names_in_, model.feature_importances_, strict=True)
+        return {
+            "n_subjects": Count(seen.n_subjects),
+            "n_events": Count(seen.n_events, None if seen.is_recurrent else seen.n_subjects),
+            "rows_left_out": Counts(seen.left_out),
+            "importance": dict(sorted(shares, key=lambda each: -each[1])),
+            "time_importance": self.importance[time_column(model.columns_).name],
+            "max_depth": model.max_depth_,
+            "n_trees": model.n_trees_,
+            "log_likelihood": judged.log_likelihood,
+            "log_likelihood_gain": judged.gains,
+            "horizon": judged.auc.horizon,
+            "auc": judged.auc.to_frame().reset_index().to_dict("records"),
+            "calibration": judged.calibration.to_frame().to_dict("records"),
+            "interactions": [
+                {
+                    "columns": check.pair.names,
+                    "ratio": check.ratio,
+                    "p_value": check.p_value,
+                    "confirmed": check.confirmed,
+                }
+                for check in self.interactions.checks
+            ],
+        }
+
+    def save(self, out: str | os.PathLike) -> Path:
+        """Write the output folder, which holds aggregates only."""
+        return write_output(out, self.report, self.to_dict(), self.study_file)
+
+
+def analyze_hazard(data: Any, **options: Any) -> HazardStudy:
+    """Fit, judge and explain a hazard model. `data` is a table or a path; options are the command's."""
+    chosen = HazardOptions.parse(options)
+    study_file = StudyFile.of("hazard", chosen, data)
+    spells, roles, terms = _read(data, chosen)
+    pairs = [_pair(text, spells.features.names) for text in chosen.interactions]
+    check_pairs(spells.features, pairs)
+    settings = chosen.model_dump(include={"max_depth", "n_trees", "algorithm", "quantiles"})
+    model = HazardBooster(**settings, n_jobs=chosen.jobs, random_state=chosen.seed)
+    model.fit_spells(spells, roles, chosen.horizon)
+    least = chosen.min_cell
+    validation = model.validate(spells, at=chosen.landmarks or None, min_cell=least)
+    interactions = model.interactions(spells, pairs, least)
+    leaders = model.feature_names_in_[np.argsort(-model.feature_importances_, kind="stable")]
+    time = time_column(model.columns_).name
+    found = [check.pair.names for check in interactions.checks if check.confirmed]
+    drawn = pairs or found or [(leaders[0], leaders[1] if len(leaders) > 1 else None)]
+    bootstrap = model.bootstrap(spells)
+    timing = bootstrap.profile(time, leaders[0], least)
+    profiles = [bootstrap.profile(*((b, a) if b == time else (a, b)), least) for a, b in drawn]
+    return HazardStudy(
+        model,
+        FollowUp.of(spells, model.models_, list(validation.auc.boosted), model.horizon_),
+        validation,
+        interactions,
+        timing if timing.lines else bootstrap.profile(time, None, least),
+        tuple(each for each in profiles if (each.along, each.by) != (timing.along, timing.by)),
+        terms,
+        study_file,
+    )
+
+
+hazard = analyze_hazard  # the command finds each study under its own name
+
+
+def demo() -> HazardStudy:
+    """Death after acceptance for a heart transplant, where having had one changes over time."""
+    return analyze_hazard(heart.HEART, **heart.HEART_STUDY)
+
+
+def _read(data: Any, options: HazardOptions) -> tuple[Spells, SpellRoles, pages.Terms]:
+    named = options.model_dump(include={field.name for field in fields(SpellRoles)})
+    single = [options.id, options.start, options.visit, options.stop, options.event, options.origin]
+    design = [options.weights, options.cluster, options.strata]
+    listed = [*options.covariates, *options.exclude, *options.categorical]
+    table = read_table(data, options, [*single, *design, *listed])
+    roles = SpellRoles.of(named, list(table.columns))
+    spells = read_spells(table, roles)
+    _check(spells, roles)
+    terms = pages.Terms.of(
+        label_of(table[roles.event]),
+        spells.causes[0],
+        label_of(table[roles.stop]),
+        has_dates(table[roles.stop]),
+        Disclosure(options.min_cell),
+    )
+    return spells, roles, terms
+
+
+def _check(spells: Spells, roles: SpellRoles) -> None:
+    if spells.n_subjects < checks.MIN_PEOPLE or spells.n_events < checks.MIN_EVENTS:
+        raise InputError(
+            f"Too few subjects or events: there are {spells.n_subjects:,} and {spells.n_events:,}, "
+            f"and judging a model needs {checks.MIN_PEOPLE} and {checks.MIN_EVENTS}. "
+            "Check --id, --event and --cause, and that the file is whole."
+        )
+    checks.check_clusters(spells.design)
+    checks.check_identifiers(spells.features.take(spells.first_rows))
+    checks.check_copies(spells.features, 1.0 * (spells.event == 1), "event", roles.event)
+    checks.check_copies(spells.features, spells.stop, "end of the row", roles.stop)
+
+
+def _pair(text: str, names: list[str]) -> tuple[str, str]:
+    """Two names around a colon. The first may hold colons of its own."""
+    known = [name for name in names if text.startswith(f"{name}:")]
+    first = max(known, key=len) if known else text.partition(":")[0]
+    if first == text:
+        raise InputError(f"{text!r} is not a pair. Write --interactions as first:second.")
+    return first, text[len(first) + 1 :].strip()
