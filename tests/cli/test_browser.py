@@ -11,7 +11,7 @@ CHROMIUM = next(
 pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="needs chromium on the PATH")
 
 CUT_OFF_LABELS = """[...document.querySelectorAll("svg text")].filter(text => {
-    const inner = text.getBoundingClientRect(), outer = text.ownerSVGElement.getBoundingClientRect();
+    const [inner, outer] = [text, text.ownerSVGElement].map(each => each.getBoundingClientRect());
     return inner.left < outer.left - 2 || inner.right > outer.right + 2
         || inner.top < outer.top - 2 || inner.bottom > outer.bottom + 2;
 }).map(text => text.textContent)"""

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -47,3 +49,10 @@ def test_natural_values_are_understood(name, given, understood):
 def test_a_fault_names_its_option(options, message):
     with pytest.raises(InputError, match=message):
         AnalyzeOptions.parse(options)
+
+
+def test_the_manual_has_every_option():
+    docs = Path(__file__).parents[2] / "docs"
+    text = "".join((docs / page).read_text("utf-8") for page in ("options.md", "input.md"))
+    flags = (f"--{name.replace('_', '-')}" for name in AnalyzeOptions.model_fields)
+    assert [flag for flag in flags if flag not in text] == []

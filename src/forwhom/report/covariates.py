@@ -25,7 +25,8 @@ def distributions_figure(
     """The covariates that differed most between the arms, before and after weighting."""
     shown = balance.without_rare(wording.disclosure.min_cell)
     terms = [shown.terms[k] for k in np.argsort(-abs(shown.before).max(axis=1), kind="stable")]
-    arm, chosen = cohort.treatment.values.astype(np.intp), {}
+    arm = cohort.treatment.values.astype(np.intp)
+    chosen: dict[str, Column] = {}
     for term in terms:
         owners = (c for c in cohort.features.columns if f"{term}: ".startswith(f"{c.label}: "))
         column = max(owners, key=lambda each: len(each.label))
@@ -77,8 +78,8 @@ def _draw_shares(
     names = np.array([*(column.levels or ()), "missing"], object)[kept]
     for k, name in enumerate(wording.arms):
         x = np.arange(len(names)) + (k + 0.5) * 0.7 / n_arms - 0.35
-        look = {"fc": (style.ARMS[k], 0.35), "ec": style.ARMS[k], "label": style.wrap(name, 26, 1)}
-        ax.bar(x, shares[:, k], 0.64 / n_arms, linewidth=1, **look)
+        color, label = style.ARMS[k], style.wrap(name, 26, 1)
+        ax.bar(x, shares[:, k], 0.64 / n_arms, fc=(color, 0.35), ec=color, lw=1, label=label)
     width = 48 // max(len(names), 1)
     ax.set_xticks(range(len(names)), [style.wrap(name, width, 2) for name in names], size=7.5)
     ax.yaxis.set_major_formatter("{x:g}%")
@@ -114,7 +115,7 @@ def _draw_heat(correlations: pd.DataFrame, ax: Axes) -> None:
     squares = np.column_stack([columns, rows])[:, None] + corners
     shades = _SHADES((values + 1) / 2)
     ax.add_collection(PolyCollection(list(squares), facecolors=shades, edgecolors="white"))
-    for x, y, value in zip(columns, rows, values, strict=True):
+    for x, y, value in zip(columns.tolist(), rows.tolist(), values, strict=True):
         if abs(value) >= (0.3 if n > 12 else 0):
             text, color = number(value, 1 if n > 12 else 2), "white" if value > 0.6 else style.INK
             ax.text(x, y, text, ha="center", va="center_baseline", size=7.5, color=color)

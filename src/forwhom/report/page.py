@@ -27,10 +27,10 @@ def render(report: Report, disclosure: Disclosure) -> dict[str, str]:
     """The text of report.html, tables/*.csv and figures/*.svg, by path."""
     files: dict[str, str] = {}
     tables, figures = [], []
-    for name, table in report.named(Table).items():
+    for number, (name, table) in enumerate(report.named(Table).items(), start=1):
         frame = disclosure.table(table)
         files[f"tables/{name}.csv"] = to_csv(frame)
-        tables.append({"id": f"table-{name}", "number": len(tables) + 1, **_cells(table, frame)})
+        tables.append({"id": f"table-{name}", "number": number, **_cells(table, frame)})
     to_draw = report.named(Figure)
     for number, (name, figure) in enumerate(to_draw.items(), start=1):
         svg = files[f"figures/{name}.svg"] = to_svg(figure, name)

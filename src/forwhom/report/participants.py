@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from forwhom.adjust.description import Summary
-from forwhom.report.blocks import Paragraph, Section, Table
+from forwhom.report.blocks import Block, Paragraph, Section, Table
 from forwhom.report.disclosure import HIDDEN, Disclosure
 from forwhom.report.flow import Flow, flow_figure, flow_sentences
 from forwhom.report.numbers import decimals_for, number
@@ -17,9 +17,10 @@ _FLAGS = (("0", "1"), ("no", "yes"), ("false", "true"))
 
 
 def participants_section(flow: Flow, table: Table, wording: Wording) -> Section:
-    blocks = [Paragraph(flow_sentences(flow, wording)), flow_figure(flow, wording), table]
     has_steps = flow.left_out or flow.no_outcome or flow.no_counterpart or flow.arms
-    return Section("participants", "Participants", blocks if has_steps else blocks[::2])
+    figures = [flow_figure(flow, wording)] if has_steps else []
+    blocks: list[Block] = [Paragraph(flow_sentences(flow, wording)), *figures, table]
+    return Section("participants", "Participants", blocks)
 
 
 def characteristics_table(

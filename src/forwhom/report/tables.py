@@ -15,7 +15,7 @@ from forwhom.report.numbers import decimals_for, decimals_of, interval, number
 def column_text(cells: Sequence[Any], is_count: bool = False) -> list[str]:
     """One column's cells as text, all with the same number of decimal places."""
     places = decimals_of(*(cell for cell in cells if isinstance(cell, Estimate)))
-    floats = [abs(c) for c in cells if isinstance(c, float | np.floating) and np.isfinite(c)]
+    floats = [abs(float(c)) for c in cells if isinstance(c, float | np.floating) and np.isfinite(c)]
     float_places = 0 if is_count else decimals_for(max(floats, default=0.0))
 
     def text(cell: Any) -> str:

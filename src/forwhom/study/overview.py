@@ -10,7 +10,7 @@ from forwhom.adjust.balance import Balance, balance_of_scores, propensity_weight
 from forwhom.adjust.description import Summary, correlations, summarise
 from forwhom.adjust.scores import Target
 from forwhom.data.bins import Bins
-from forwhom.data.cohort import Cohort
+from forwhom.data.cohort import Cohort, Outcome, Treatment
 from forwhom.data.features import Column, Features
 from forwhom.report import adjustment, covariates, framing
 from forwhom.report.average import average_section
@@ -147,8 +147,9 @@ def run(
 
 def _variables(cohort: Cohort) -> Features:
     """The covariates, with the treatment and the outcome where each is a single number."""
-    added = [cohort.treatment] * (len(cohort.treatment.arms) <= 2)
-    roles = [*added, *[cohort.outcome] * (cohort.outcome.kind != "time")]
+    roles: list[Treatment | Outcome] = [cohort.treatment] if len(cohort.treatment.arms) < 3 else []
+    if cohort.outcome.kind != "time":
+        roles.append(cohort.outcome)
     columns = tuple(Column(role.name, role.label) for role in roles)
     values = np.reshape([role.values for role in roles], (len(roles), len(cohort))).T
     return cohort.features.join(Features(columns, values))
