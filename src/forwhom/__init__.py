@@ -16,6 +16,7 @@ _HOMES = {
     "PolicyTree": "policy.tree",
     "RegressionForest": "forest.regression",
     "analyze": "study.analyze",
+    "analyze_hazard": "study.hazard",
     "balance": "adjust.balance",
     "compare_propensity_models": "adjust.comparison",
     "describe": "study.describe",

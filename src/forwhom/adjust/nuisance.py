@@ -133,13 +133,16 @@ class Adjuster:
             forecasts = forecasts or self.forecasts(outcome)
             values = forecasts.stand_in[:, 0].astype(float)
         if self.treatment.is_dose:
-            return self._dose_scores(values, propensity, models, bounds)
-        if forecasts and model is None:
-            expected = forecasts.expected[:, :, 0].astype(float)
+            scores = self._dose_scores(values, propensity, models, bounds)
         else:
-            expected = self.expected(models, values).clip(*bounds)
-        values, received = self.completed(values, self._own(expected)), self.treatment.values
-        return Scores.of(values, received, expected, propensity, self.design, self.folds, bounds)
+            if forecasts and model is None:
+                expected = forecasts.expected[:, :, 0].astype(float)
+            else:
+                expected = self.expected(models, values).clip(*bounds)
+            values = self.completed(values, self._own(expected))
+            rest = (propensity, self.design, self.folds, bounds)
+            scores = Scores.of(values, self.treatment.values, expected, *rest)
+        return replace(scores, kind=outcome.kind, missing=~outcome.observed)
 
     def pooled_scores(self, outcome: Outcome, propensity: np.ndarray, model: Any = None) -> Scores:
         """Scores with one mean for both arms, where that will do: it is all that centring needs.
@@ -151,9 +154,10 @@ class Adjuster:
         models = BLEND if model is None else model
         mean = self.predict(models, outcome.values, "Modelling the outcome")
         rest = (propensity, self.design, self.folds, possible_range(outcome))
-        return Scores.of(
+        scores = Scores.of(
             outcome.values, self.treatment.values, np.column_stack([mean, mean]), *rest
         )
+        return replace(scores, kind=outcome.kind)
 
     def _dose_scores(
         self, values: np.ndarray, propensity: np.ndarray, model: Any, bounds: tuple[float, float]

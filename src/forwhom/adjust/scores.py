@@ -8,6 +8,7 @@ import numpy as np
 from forwhom.core.design import Design
 from forwhom.core.errors import InputError
 from forwhom.core.estimate import Estimate
+from forwhom.data.cohort import Kind
 
 Target = Literal["all", "treated", "untreated", "overlap"]
 
@@ -35,6 +36,8 @@ class Scores:
     design: Design
     bounds: tuple[float, float] = (-np.inf, np.inf)
     is_dose: bool = False
+    kind: Kind = "continuous"
+    missing: np.ndarray | None = None  # who has only a stand-in for an outcome
 
     @classmethod
     def of(
@@ -51,7 +54,10 @@ class Scores:
         own = received[:, None] == np.arange(expected.shape[1])
         values = expected + own * (outcome[:, None] - expected) / propensity
         folds = design.folds(5, seed=0) if folds is None else folds
-        return cls(values, expected, propensity, received, outcome, folds, design, bounds)
+        kind: Kind = "binary" if bounds == (0, 1) else "continuous"
+        return cls(
+            values, expected, propensity, received, outcome, folds, design, bounds, kind=kind
+        )
 
     def __len__(self) -> int:
         return len(self.values)
@@ -62,6 +68,10 @@ class Scores:
     @property
     def n_arms(self) -> int:
         return self.values.shape[1]
+
+    @property
+    def observed(self) -> np.ndarray:
+        return np.ones(len(self), bool) if self.missing is None else ~self.missing
 
     @property
     def effect(self) -> np.ndarray:
@@ -107,12 +117,12 @@ class Scores:
         shift = effect[:, None] * (np.arange(2) - self.treated_chance[:, None])
         expected = (self.expected + shift).clip(*self.bounds)
         rest = (self.propensity, self.design, self.folds, self.bounds)
-        return Scores.of(self.outcome, self.received, expected, *rest)
+        return replace(Scores.of(self.outcome, self.received, expected, *rest), kind=self.kind)
 
     def take(self, rows: np.ndarray) -> "Scores":
         names = ("values", "expected", "propensity", "received", "outcome", "folds")
         arrays = {name: getattr(self, name)[rows] for name in names}
-        return replace(self, design=self.design.take(rows), **arrays)
+        return replace(self, design=self.design.take(rows), missing=~self.observed[rows], **arrays)
 
     def arm_mean(
         self, arm: int, target: Target = "all", where: np.ndarray | None = None
@@ -122,7 +132,7 @@ class Scores:
         A target weighs people by a function of the propensity (`tilt`). `members` is its doubly
         robust counterpart, which allows for the propensity being estimated.
         """
-        tilt, members = self._target_weights(target)
+        tilt, members = self.target_weights(target)
         if where is not None:
             tilt, members = tilt * where, members * where
         correction = self.values[:, arm] - self.expected[:, arm]
@@ -137,7 +147,7 @@ class Scores:
         estimate = self.design.estimate(mean - base, error - base_error, where)
         return estimate.within(*self.effect_bounds)
 
-    def _target_weights(self, target: Target) -> tuple[np.ndarray, np.ndarray]:
+    def target_weights(self, target: Target) -> tuple[np.ndarray, np.ndarray]:
         if target == "all":
             return np.ones(len(self)), np.ones(len(self))
         if target not in ("treated", "untreated", "overlap") or self.is_dose:

@@ -8,6 +8,8 @@ import numpy as np
 from forwhom.core.design import Design
 from forwhom.data.features import Features
 
+Kind = Literal["continuous", "binary", "time"]
+
 
 @dataclass(frozen=True, eq=False)
 class Treatment:
@@ -33,7 +35,7 @@ class Outcome:
 
     name: str
     label: str
-    kind: Literal["continuous", "binary", "time"]
+    kind: Kind
     better: Literal["lower", "higher"]
     values: np.ndarray
     event: str | None = None

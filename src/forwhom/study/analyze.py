@@ -23,12 +23,7 @@ def analyze(
     """
     chosen = AnalyzeOptions.parse(options)
     own_models = {"propensity_model": propensity_model, "outcome_model": outcome_model}
-    notes = tuple(
-        f"The {name} was given in Python, and this file cannot hold it."
-        for name, model in own_models.items()
-        if model is not None
-    )
-    source = StudyFile.of("analyze", chosen, table, notes)
+    source = StudyFile.of("analyze", chosen, table, **own_models)
     announce("Reading the table")
     table = read_table(table, chosen, _columns_used(chosen))
     with serial_blas():
