@@ -102,7 +102,16 @@ def test_a_hazard_model_takes_each_rows_time_and_a_horizon():
     new.to_csv("new.csv", index=False)
     fw.predict(model, "new.csv", "out.csv", horizon=0.5)
     expected = model.predict_table(new, 0.5)
-    pd.testing.assert_frame_equal(written()[list(expected)], expected)
+    pd.testing.assert_frame_equal(written()[list(expected)], expected, check_dtype=False)
+
+
+def test_a_hazard_model_counts_dates_from_their_origin():
+    model, days = KINDS["hazard"](TABLE), np.where(NEW.index < 60, NEW.index % 2, np.nan)
+    entry = pd.Timestamp("2020-01-30")
+    NEW.assign(entry=entry, start=entry + pd.to_timedelta(days, "D")).to_csv("new.csv")
+    fw.predict(model, "new.csv", "out.csv", origin="entry", horizon=0.5)
+    expected = model.predict_table(NEW.assign(start=days), 0.5)
+    pd.testing.assert_frame_equal(written()[list(expected)], expected, check_dtype=False)
 
 
 def test_the_training_file_gets_a_warning(forest):

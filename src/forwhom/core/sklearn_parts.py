@@ -11,10 +11,11 @@ from forwhom.core.errors import InputError
 
 # Where learners keep the training rows that they predict from.
 _ROWS = {"_fit_X", "support_vectors_", "X_fit_", "X_train_", "X_", "component_indices_"}
-_ROWS |= {"X_thresholds_", "embedding_", "_training_data"}
+_ROWS |= {"X_thresholds_", "embedding_", "_training_data", "quantiles_"}
 # Per-row leftovers of fitting, which prediction does without.
 _LEFTOVERS = {"oob_prediction_", "oob_decision_function_", "_sample_weight", "cv_results_"}
 _LEFTOVERS |= {"labels_", "inlier_mask_", "outliers_"}
+_LEFTOVERS |= {"x_scores_", "y_scores_", "_x_scores", "_y_scores"}
 # What scikit-learn's own learners hold, beyond the types that skops trusts by itself.
 _TRUSTED = [
     "functools.partial",
@@ -22,7 +23,11 @@ _TRUSTED = [
     "sklearn.calibration._CalibratedClassifier",
     "sklearn.calibration._SigmoidCalibration",
     "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
+    "sklearn.feature_selection._univariate_selection.f_regression",
+    "sklearn.metrics._regression.mean_squared_error",
+    "sklearn.metrics._regression.r2_score",
     "sklearn.metrics._scorer._PassthroughScorer",
+    "sklearn.metrics._scorer._Scorer",
     "sklearn.model_selection._split.KFold",
     "sklearn.model_selection._split.StratifiedKFold",
     "sklearn.neural_network._stochastic_optimizers.AdamOptimizer",
@@ -53,7 +58,7 @@ def dumps(learner: Any) -> bytes:
     if foreign:
         raise InputError(
             f"The model's {type(learner).__name__} cannot be saved, because loading it would run "
-            f"outside code ({foreign[0]}). Fit it with one of scikit-learn's own learners."
+            f"outside code ({foreign[0]}). Fit it with a linear or boosted scikit-learn model."
         )
     return content
 

@@ -1,5 +1,6 @@
 """A saved model applied to a file of new people, a part at a time, so that any size will do."""
 
+import copy
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -21,7 +22,7 @@ from forwhom.core.model_file import load
 from forwhom.core.progress import announce
 from forwhom.data.cells import level_text, tidy
 from forwhom.data.checks import ID_NAME
-from forwhom.data.features import Column, Features, encode, numbers
+from forwhom.data.features import Column, Features, encode, numbers, require_columns
 from forwhom.data.files import Table
 from forwhom.report.tables import as_text
 from forwhom.study.predict_options import PredictOptions
@@ -59,8 +60,12 @@ def predict(model: Any, source: Any, out: str | os.PathLike, **options: Any) -> 
         raise InputError(f"--out is {path}. Name a file that ends in .csv or .parquet.")
     check_replaceable(path, _is_ours, _WHAT)
     model = model if isinstance(model, BaseEstimator) else load(model)
-    if chosen.horizon is not None and not hasattr(model, "predict_table"):
-        raise InputError("--horizon applies only to a hazard model. Leave it out.")
+    if (chosen.horizon or chosen.origin) and not hasattr(model, "predict_table"):
+        raise InputError("--horizon and --origin apply only to a hazard model. Leave them out.")
+    if chosen.origin:
+        model = copy.copy(model)
+        model.roles_ = replace(model.roles_, origin=chosen.origin)
+        model.time_columns_ += (chosen.origin,)
     counts = Predicted()
     parts = _parts(model, source, chosen, counts)
     if (first := next(parts, None)) is None:
@@ -82,6 +87,7 @@ def _parts(
     stored = {column: _stored_name(column.name, table.names) for column in model.columns_}
     ids = options.id or _identifiers(model, [n for n in table.names if n not in stored.values()])
     times = _time_columns(model, table.names)
+    require_columns(table.names, [*stored.values(), *ids, *filter(None, [options.origin])])
     table.choose([*stored.values(), *ids, *times.values()])
     for chunk in table.chunks(CHUNK_CELLS // len(table.positions)):
         announce("Predicting")
@@ -89,6 +95,8 @@ def _parts(
         people = features.to_frame()
         for name, found in times.items():
             people[name] = tidy(chunk[found], replace(table.hints(found), rows_before=counts.rows))
+        if people[list(times)].isna().all().any():  # gaps alone do not say that they are dates
+            people[list(times)] = np.nan
         names = pd.DataFrame({name: _verbatim(chunk[name]) for name in ids})
         if not ids:
             names = pd.DataFrame({"row": counts.rows + 1 + np.arange(len(features))})

@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from forwhom.data.reading import Reading
-from forwhom.study.options import Names
+from forwhom.study.options import Names, Text
 
 
 class PredictOptions(Reading):
@@ -15,4 +15,7 @@ class PredictOptions(Reading):
         gt=0,
         allow_inf_nan=False,
         description="For a hazard model: give the risk this far ahead.",
+    )
+    origin: Text | None = Field(
+        None, description="Column of entry dates, from which a hazard model's dates count."
     )
