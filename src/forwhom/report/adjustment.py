@@ -82,7 +82,7 @@ def overlap_blocks(
     blocks: list[Block] = [Paragraph(text, "Overlap.")]
     if overlap.poor:
         warning = poor_overlap(overlap, n_outside, is_trimmed)
-        rule = f"Next to no chance means under {percent(REACH)} of the arm's share of the study."
+        rule = f"Next to no chance means under {percent(REACH)} of the average chance of that arm."
         blocks.append(Paragraph(f"{warning} {rule}", "Overlap is poor.", "warning"))
     note = "Bins that held very few people are merged with their neighbours."
     if not wording.is_dose:
@@ -98,14 +98,20 @@ def overlap_blocks(
 def poor_overlap(overlap: Overlap, n_outside: str, is_trimmed: bool) -> str:
     text = f"For {n_outside} people there was next to no chance of one of the arms."
     if overlap.marker is not None:
-        outside, inside = (percent(5 * round(20 * share) / 100) for share in overlap.marker_shares)
+        outside, inside = map(_roughly, overlap.marker_shares)
         text += (
-            f" What sets them apart most is that {overlap.marker}, as it is for about {outside} "
-            f"of them and about {inside} of the others."
+            f" What sets them apart most is that {overlap.marker}, as it is for {outside} of them "
+            f"and {inside} of the others."
         )
     if is_trimmed:
         return f"{text} They are left out, and the findings do not apply to them."
     return f"{text} They are kept, as asked, so the estimate rests partly on extrapolation."
+
+
+def _roughly(share: float) -> str:
+    """An exact share, beside its total, could give a small count away."""
+    tenths = round(10 * share)
+    return {0: "few or none", 10: "all or nearly all"}.get(tenths, f"about {10 * tenths}%")
 
 
 def _balance_paragraph(balance: Balance, wording: Wording) -> Paragraph:
@@ -119,9 +125,8 @@ def _balance_paragraph(balance: Balance, wording: Wording) -> Paragraph:
         )
     else:
         text += f" All are then under {BALANCED}, the usual mark of good balance."
-    if not wording.is_dose:
-        kept = (balance.effective_sizes / balance.sizes).min()
-        text += f" Unequal weights cost up to {percent(1 - kept)} of an arm's effective size."
+    if not wording.is_dose and (lost := 1 - (balance.effective_sizes / balance.sizes).min()) > 0.05:
+        text += f" Unequal weights cost up to {percent(lost)} of an arm's effective size."
     return Paragraph(text, "Balance.")
 
 

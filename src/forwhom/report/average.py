@@ -14,6 +14,12 @@ from forwhom.report.numbers import decimals_of, interval, number, p_phrase, p_va
 from forwhom.report.plots import draws
 from forwhom.report.wording import NEUTRAL, Wording
 
+_SEVERAL = (
+    "Each arm is set against the reference. The crude differences ignore how the arms differed "
+    "beforehand, and the adjusted ones allow for it. Each interval here is for one comparison, "
+    "with no allowance for there being several."
+)
+
 
 class Averages(Protocol):
     """One arm against the reference."""
@@ -40,26 +46,25 @@ def population(target: str, wording: Wording, is_trimmed: bool = False) -> str:
     if target == "overlap":
         return "the overlap population"
     if target == "all":
-        return "people who could have had either arm" if is_trimmed else "everyone"
+        arms = "any arm" if wording.is_one_of_several else "either arm"
+        return f"people who could have had {arms}" if is_trimmed else "everyone"
     if wording.arms == Wording.arms:
         return f"the {target}"
     return f"those who had {wording.treated if target == 'treated' else wording.control}"
 
 
-def average_section(averages: Sequence[Averages], wording: Wording, methods: list[str]) -> Section:
+def average_section(
+    averages: Sequence[Averages], wording: Wording, caveats: list[str], methods: list[str]
+) -> Section:
+    """`caveats` say whom the headline leaves out."""
     pairs = [(each, wording.contrast(arm)) for arm, each in enumerate(averages, start=1)]
-    blocks: list[Block] = [Paragraph(_finding(*pair)) for pair in pairs]
-    if len(pairs) > 1:
-        advice = (
-            "Each interval here is for one comparison, with no allowance for there being several."
-        )
-        blocks.append(Paragraph(advice, kind="note"))
+    blocks: list[Block] = [Paragraph(_finding(*pairs[0]) if len(pairs) == 1 else _SEVERAL)]
     blocks.append(_figure(pairs, wording))
     if not wording.is_dose:
         blocks.append(_levels_table(pairs, wording))
     blocks.append(_table(pairs, wording))
     answers = [(_answer if len(pairs) == 1 else _headline)(*pair) for pair in pairs]
-    return Section("average", "Average effect", blocks, answers, methods)
+    return Section("average", "Average effect", blocks, answers + caveats, methods)
 
 
 def _whose(averages: Averages, wording: Wording) -> str:
@@ -113,7 +118,7 @@ def _rows(averages: Averages, wording: Wording, brief: bool = False) -> dict[str
         if target != effect.target:
             rows[f"Adjusted, in {population(target, wording, is_trimmed)}"] = each
     if averages.extrapolated and not brief:
-        rows["Adjusted, extrapolated to those left out"] = averages.extrapolated
+        rows["Extrapolated to include those left out"] = averages.extrapolated
     if averages.complete_case and not brief:
         rows["Adjusted, complete outcomes only"] = averages.complete_case
     return {name: wording.scaled(each) for name, each in rows.items()}
@@ -177,7 +182,7 @@ def _levels_table(pairs: list[tuple[Averages, Wording]], wording: Wording) -> Ta
     frame = pd.DataFrame(rows, columns=["Arm", f"{wording.level_label} (95% CI)", *scales])
     is_shared = len(pairs) == 1 or pairs[0][0].effect.target == "all"
     whose = _whose(*pairs[0]) if is_shared else "the people of each comparison"
-    note = f"Adjusted estimates of the outcome if {whose} had that arm."
+    note = f"What the outcome would be under each arm, adjusted, in {whose}."
     if is_risk and any(each.effect.adjusted.p_value > 0.05 for each, _ in pairs):
         note += " Where there may be no effect, the number needed has no upper limit."
     return Table("outcome-by-arm", "The outcome under each arm", frame, note)

@@ -60,6 +60,8 @@ def flow_sentences(flow: Flow, wording: Wording) -> str:
             f" The outcome was missing for {wording.count(flow.no_outcome)} others. People like "
             "them count for more in the estimate, so that it stands for them too."
         )
+    if flow.no_counterpart:
+        text += f" Poor overlap left out {wording.count(flow.no_counterpart, flow.n)}."
     return f"{text} Nobody was left out for a missing covariate."
 
 

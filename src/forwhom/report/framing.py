@@ -89,7 +89,7 @@ def adjustment_methods(setting: Setting, is_trimmed: bool, wording: Wording) -> 
         )
     if is_trimmed:
         sentences.append(
-            f"We excluded people whose chance of an arm was under {percent(REACH)} of its share."
+            f"We excluded people whose chance of an arm was under {percent(REACH)} of the average."
         )
     design = _design_parts(cohort.design)
     allowing = f", allowing for {listing(design)}" if design else ""

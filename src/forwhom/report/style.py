@@ -62,8 +62,13 @@ def journal() -> Iterator[None]:
 
 
 def wrap(text: str, width: int = 38, lines: int = 3) -> str:
-    """A label that fits beside a figure."""
-    return textwrap.fill(text, width, max_lines=lines, placeholder=" …")
+    """A label that fits. A long one loses its middle, since its end may name a level or a unit."""
+    wrapped, kept = textwrap.wrap(text, width), width * lines
+    while len(wrapped) > lines and kept > 2:
+        kept -= 1
+        head, tail = text[: kept - kept // 2].rstrip(), text[len(text) - kept // 2 :].lstrip()
+        wrapped = textwrap.wrap(f"{head}…{tail}", width)
+    return "\n".join(wrapped)
 
 
 def rows_height(n_rows: int, row: float = 0.26) -> float:
@@ -145,6 +150,9 @@ def histogram(
     """A density, since bins that were merged for privacy differ in width."""
     density = sign * mass / np.diff(edges) / (mass.sum() or 1)
     ax.stairs(density, edges, fill=True, fc=(color, 0.22), ec=color, lw=1, label=wrap(label, 26, 1))
+    if len(ax.patches) > 2:  # More than two shades on top of each other turn to mud.
+        for each in ax.patches:
+            each.set_fill(False)
     ax.set_yticks([])
     ax.spines["left"].set_visible(False)
 
@@ -154,7 +162,8 @@ def legend(ax: Axes, columns: int = 4) -> None:
     lift = 1.6 * len(ax.get_title("left").splitlines()) * FONT_SIZE / 72
     above = ax.transAxes + ScaledTranslation(0, lift, ax.figure.dpi_scale_trans)
     place: dict[str, Any] = {"bbox_to_anchor": (0, 1), "bbox_transform": above, "borderaxespad": 0}
-    ax.legend(loc="lower left", ncols=columns, **place)
+    longest = max(map(len, ax.get_legend_handles_labels()[1]), default=0)
+    ax.legend(loc="lower left", ncols=max(min(columns, 100 // (longest + 9)), 1), **place)
 
 
 def log_axis(ax: Axes, axis: str = "x") -> None:

@@ -70,10 +70,13 @@ class Overview:
         design, groups = self.adjusted.whole.cohort.design, self.dose_groups or wording.arms
         table = characteristics_table(self.summaries, groups, design.is_weighted, self.disclosure)
         methods = framing.adjustment_methods(self.setting, self.adjusted.is_trimmed, wording)
+        overlap, outside = self.adjusted.overlap, wording.count(self._n_outside, self.flow.n)
+        warning = adjustment.poor_overlap(overlap, outside, self.adjusted.is_trimmed)
+        caveats = [warning] if overlap.poor else []
         sections = [
             participants_section(self.flow, table, wording),
-            average_section(self.averages, wording, methods),
-            self._adjustment(wording),
+            average_section(self.averages, wording, caveats, methods),
+            self._adjustment(outside, wording),
         ]
         if self.effects is not None:
             importance = {column.label: share for column, share in self.importance.items()}
@@ -81,10 +84,7 @@ class Overview:
         return sections
 
     def closing_sections(self, wording: Wording) -> list[Section]:
-        overlap, concerns = self.adjusted.overlap, []
-        if overlap.poor:
-            outside = wording.count(self._n_outside, self.flow.n)
-            concerns.append(adjustment.poor_overlap(overlap, outside, self.adjusted.is_trimmed))
+        concerns = []
         unbalanced = self.balance.without_rare(self.disclosure.min_cell).unbalanced
         if unbalanced and not self.setting.is_trial:
             concerns.append(f"Weighting left some imbalance in {listing(unbalanced, 3)}.")
@@ -95,8 +95,8 @@ class Overview:
         observed = self.adjusted.everyone.cohort.outcome.observed
         return int((observed & ~self.adjusted.overlap.comparable).sum())
 
-    def _adjustment(self, wording: Wording) -> Section:
-        adjusted, outside = self.adjusted, wording.count(self._n_outside, self.flow.n)
+    def _adjustment(self, outside: str, wording: Wording) -> Section:
+        adjusted = self.adjusted
         overlap = adjustment.overlap_blocks(adjusted.overlap, outside, adjusted.is_trimmed, wording)
         figures = [covariates.correlations_figure(self.correlations)]
         if not wording.is_dose:
