@@ -24,10 +24,10 @@ from forwhom.data.features import Features
 from forwhom.data.indicators import Indicators
 from forwhom.forest.grow import Binned, Grown, grow
 
-LINEAR_CELLS = 4_000_000  # a linear fit reads a sample of rows of at most this size
+LINEAR_ROWS, LINEAR_CELLS = 25_000, 6_000_000  # a linear fit reads a sample of at most this size
 LEADERS = 6
 BOOSTED_ROWS = 150_000
-PREDICTED_ROWS = 50_000  # at a time, to bound the expanded matrix
+PREDICTED_ROWS = 10_000  # at a time, to bound the expanded matrix
 
 
 def is_binary(target: np.ndarray) -> bool:
@@ -86,7 +86,9 @@ class LinearLearner(BaseEstimator):
     def fit(self, features: Features, target: np.ndarray, design: Design, seed: int = 0) -> Self:
         self.indicators_ = Indicators.fit(features)
         width = len(self.indicators_.names) * (1 + 2 * self.curved + 2 * self.by_last)
-        rows = _at_most(max(LINEAR_CELLS // max(width, 1), 5000), target, seed)
+        rows = _at_most(
+            int(np.clip(LINEAR_CELLS // max(width, 1), 5000, LINEAR_ROWS)), target, seed
+        )
         plain = self.indicators_.transform(features.take(rows))
         target, weights = target[rows], design.weights[rows]
         self._learn_scales(plain)
@@ -119,6 +121,9 @@ class LinearLearner(BaseEstimator):
         self.knots_ = np.quantile(plain[:, self.bent_], [1 / 3, 2 / 3], axis=0)
 
     def _learn_leaders(self, plain: np.ndarray, target: np.ndarray) -> None:
+        self.leaders_, self.emphasis_ = np.arange(0), np.ones(plain.shape[1])
+        if not self.curved:
+            return
         standard = (plain - self.mean_) / self.scale_
         ties = np.zeros(plain.shape[1])
         for shape in (standard, abs(standard) * np.isin(np.arange(len(ties)), self.bent_)):
@@ -126,8 +131,8 @@ class LinearLearner(BaseEstimator):
             ties += ((target - target.mean()) @ shape) ** 2 / spread
         if self.by_last:
             ties[self.indicators_.source == len(self.indicators_.fill) - 1] = 0
-        self.leaders_ = np.argsort(-ties, kind="stable")[: LEADERS * self.curved]
-        self.emphasis_ = np.full(len(ties), 0.5 if self.curved else 1.0)
+        self.leaders_ = np.argsort(-ties, kind="stable")[:LEADERS]
+        self.emphasis_ = np.full(len(ties), 0.5)
         self.emphasis_[self.leaders_] = 1.0
 
     def _expand(self, plain: np.ndarray) -> np.ndarray:

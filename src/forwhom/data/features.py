@@ -95,7 +95,7 @@ class Features:
         return self.columns[self.position(name)]
 
     def take(self, rows: np.ndarray) -> Self:
-        return replace(self, values=np.asfortranarray(self.values[rows]))
+        return replace(self, values=self.values.T.take(np.arange(len(self))[rows], axis=1).T)
 
     def select(self, names: Sequence[str]) -> Self:
         if list(names) == self.names:

@@ -76,7 +76,7 @@ def grow(
     )
     batches = [seeds[first : first + step] for first in range(0, len(seeds), step)]
     parts = parallel_map(partial(_grow_batch, data), batches, n_jobs, label)
-    nodes, roots, masks, drawn = _join(parts, data.nominal)
+    nodes, roots, masks, drawn = _join([pair for part in parts for pair in part], data.nominal)
     return Grown(Trees(binned.bins, nodes, roots, masks, *units), binned.codes, clusters, drawn)
 
 
@@ -137,28 +137,25 @@ def _cluster_layout(design: Design, used: np.ndarray) -> tuple[np.ndarray, tuple
     return clusters, (members, *(np.append(0, np.cumsum(each)) for each in sizes))
 
 
-def _grow_batch(data: kernel.Training, seeds: np.ndarray) -> tuple[np.ndarray, ...]:
+def _grow_batch(data: kernel.Training, seeds: np.ndarray) -> list[tuple[np.ndarray, ...]]:
+    """For each pair: its nodes, its two trees' sizes, its masks, and its half-sample as bits."""
     most_leaves = min(len(data.members), kernel.MAX_SPLITTING_ROWS) // data.min_leaf + 1
-    nodes = np.zeros(4 * most_leaves * len(seeds), kernel.NODE)
-    masks = np.empty((2 * most_leaves * len(seeds), 4), np.uint64)
-    drawn = np.empty((len(seeds), len(data.cluster_starts) - 1), bool)
-    sizes = np.empty((len(seeds), 2), np.int64)
-    tree, lists = kernel.workspace(data)
-    n_nodes = n_masks = 0
-    for k, seed in enumerate(seeds):
-        room = (drawn[k], nodes[n_nodes:], masks)
-        first, second, n_masks = kernel.grow_pair(data, seed, tree, lists, *room, n_masks)
-        sizes[k] = first, second
-        n_nodes += first + second
-    bits = np.packbits(drawn, axis=1, bitorder="little")
-    return nodes[:n_nodes].copy(), sizes.ravel(), masks[:n_masks].copy(), bits
+    nodes, masks = np.zeros(4 * most_leaves, kernel.NODE), np.empty((2 * most_leaves, 4), np.uint64)
+    drawn, (tree, lists) = np.empty(len(data.cluster_starts) - 1, bool), kernel.workspace(data)
+    pairs = []
+    for seed in seeds:
+        *sizes, n_masks = kernel.grow_pair(data, seed, tree, lists, drawn, nodes, masks)
+        # numpy copies and joins plain bytes far more quickly than records.
+        grown, bits = nodes[: sum(sizes)].view(np.uint8), np.packbits(drawn, bitorder="little")
+        pairs.append((grown.copy(), np.array(sizes), masks[:n_masks].copy(), bits[None]))
+    return pairs
 
 
-def _join(parts: list[tuple[np.ndarray, ...]], nominal: np.ndarray) -> tuple[np.ndarray, ...]:
-    n_masks = 0
-    for nodes, _, masks, _ in parts:
-        if len(masks):
-            nodes["cut"][(nodes["column"] != kernel.LEAF) & nominal[nodes["column"]]] += n_masks
-            n_masks += len(masks)
-    nodes, sizes, masks, drawn = (np.concatenate(each) for each in zip(*parts, strict=True))
+def _join(pairs: list[tuple[np.ndarray, ...]], nominal: np.ndarray) -> tuple[np.ndarray, ...]:
+    raw, sizes, masks, drawn = (np.concatenate(each) for each in zip(*pairs, strict=True))
+    nodes = raw.view(kernel.NODE)
+    if len(masks):  # each pair has numbered its masks from 0
+        counts = np.array([len(pair[2]) for pair in pairs])
+        masked = (nodes["column"] != kernel.LEAF) & nominal[nodes["column"]]
+        nodes["cut"][masked] += np.repeat(np.cumsum(counts) - counts, counts)
     return nodes, np.cumsum(sizes) - sizes, masks, drawn

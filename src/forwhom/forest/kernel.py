@@ -503,13 +503,12 @@ def grow_pair(
     drawn: np.ndarray,
     nodes: np.ndarray,
     masks: np.ndarray,
-    n_masks: int,
 ) -> tuple[int, int, int]:
-    """Grow two trees on one half-sample. Gives their sizes and the new number of masks."""
+    """Grow two trees on one half-sample. Gives their sizes and the number of masks."""
     half, splitting, order, honest = lists[0], lists[1], lists[2], lists[3]
     tree.random[0] = seed
     half = half[: _draw_half(data, tree.random, drawn, half)]
-    previous = size = 0
+    previous = size = n_masks = 0
     for _ in range(2):
         m, h = _divide(data, half, tree.random, splitting, honest)
         _copy_rows(data, tree, splitting[:m], order)
