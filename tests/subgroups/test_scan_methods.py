@@ -49,8 +49,8 @@ def test_people_of_no_weight_have_no_say():
 def test_a_rule_with_too_few_people_is_not_judged():
     features, scores, _ = study(0, effect=0.3)
     rule, few = EffectScan(features, scores).find(1, 0), np.arange(100)
-    assert confirm(rule, features.take(few), scores.take(few), few >= 0, 11) is None
-    held_out = confirm(rule, features, scores, np.ones(len(scores), bool), 11)
+    assert confirm(rule, features.take(few), scores.take(few), 11) is None
+    held_out = confirm(rule, features, scores, 11)
     assert held_out.difference.lower < 0.3 < held_out.difference.upper
 
 

@@ -12,10 +12,9 @@ from forwhom.report import style
 from forwhom.report.blocks import Block, Figure, Paragraph, Table
 from forwhom.report.numbers import listing, number
 from forwhom.report.plots import draws
-from forwhom.report.wording import Wording
+from forwhom.report.wording import NEUTRAL, Wording
 
 MOST_TERMS = 25
-_NEUTRAL = Wording()
 _STAGES = ("Before weighting", "After weighting")
 _MEASURES = {
     "auc": "AUC",
@@ -31,7 +30,7 @@ _MEASURES = {
 
 @draws(Balance)
 def draw_balance(
-    balance: Balance, ax: Axes, wording: Wording = _NEUTRAL, kind: str = "love"
+    balance: Balance, ax: Axes, wording: Wording = NEUTRAL, kind: str = "love"
 ) -> None:
     """The Love plot, or with `kind="slope"` the slope plot."""
     drawings = {"love": _draw_love, "slope": _draw_slopes}
@@ -45,7 +44,7 @@ def draw_balance(
 
 @draws(PropensityComparison)
 def draw_comparison(
-    comparison: PropensityComparison, ax: Axes, wording: Wording = _NEUTRAL, kind: str = "love"
+    comparison: PropensityComparison, ax: Axes, wording: Wording = NEUTRAL, kind: str = "love"
 ) -> None:
     """A figure of the chosen model: "scores", "love", "slope" or "box"."""
     if kind == "scores":

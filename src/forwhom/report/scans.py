@@ -10,10 +10,9 @@ from forwhom.report import style
 from forwhom.report.blocks import Block, Figure, Paragraph, Section, Table
 from forwhom.report.numbers import p_phrase, p_value, percent
 from forwhom.report.plots import draws
-from forwhom.report.wording import Wording
+from forwhom.report.wording import NEUTRAL, Wording
 from forwhom.subgroups.scan_findings import Finding
 
-_NEUTRAL = Wording()
 _METHODS = (
     "Subgroups whose effect departs from the average were sought by penalised multidimensional "
     "subset scanning among the discovery people. Each subgroup's doubly robust effect was then "
@@ -52,7 +51,7 @@ def effect_section(findings: Sequence[Finding], wording: Wording) -> Section:
 
 
 @draws(Finding)
-def draw_finding(finding: Finding, ax: Axes, wording: Wording = _NEUTRAL) -> None:
+def draw_finding(finding: Finding, ax: Axes, wording: Wording = NEUTRAL) -> None:
     _draw([finding], ax, wording)
 
 
@@ -65,7 +64,7 @@ def _draw(findings: Sequence[Finding], ax: Axes, wording: Wording) -> None:
             rows[str(held_out.rule)] = wording.scaled(held_out.effect)
             if held_out.rest:
                 rows["Everyone else" + " " * k] = wording.scaled(held_out.rest)
-    benefit_sign = 0 if wording is _NEUTRAL else wording.benefit_sign
+    benefit_sign = 0 if wording is NEUTRAL else wording.benefit_sign
     style.forest(ax, rows, wording.effect_label, benefit_sign=benefit_sign)
 
 

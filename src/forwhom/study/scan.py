@@ -110,16 +110,7 @@ def scan(table: Any, *, outcome_model: Any = None, **options: Any) -> ScanStudy:
     if isinstance(options.get("propensity_models"), Mapping):
         own["propensity_models"] = options.pop("propensity_models")
     chosen = ScanOptions.parse(options)
-    source = StudyFile.of(
-        "scan",
-        chosen,
-        table,
-        tuple(
-            f"The {name} was given in Python, and this file cannot hold it."
-            for name, model in own.items()
-            if model is not None
-        ),
-    )
+    source = StudyFile.of("scan", chosen, table, **own)
     announce("Reading the table")
     single = [chosen.outcome, chosen.weights, chosen.cluster, chosen.strata]
     used = [*single, *chosen.treatment, *chosen.covariates, *chosen.exclude, *chosen.categorical]

@@ -134,8 +134,7 @@ def _examine(
 
 
 def _confirm(stage: Stage, rule: Rule | None) -> HeldOut | None:
-    check = stage.confirmation
-    sample = check.modifiers, check.scores, check.cohort.outcome.observed
+    sample = stage.confirmation.modifiers, stage.confirmation.scores
     return confirm(rule, *sample, stage.options.min_cell) if rule else None
 
 

@@ -101,14 +101,17 @@ def corrected(
         p_values[tested] = holm([p for p in raw if p is not None]) * n_comparisons
         return np.minimum(p_values, 1.0)
 
-    def one_sided(finding: Finding) -> float | None:
-        """The effect scan claims a difference from the rest; a published scan, only an effect."""
-        difference = finding.held_out.difference if finding.held_out else None
-        claim = finding.effect if finding.unusual else difference
-        sign = sign_of(finding.towards, benefit_sign)
-        return claim.scaled(sign).p_above_zero() if claim else None
+    def claimed(finding: Finding) -> float | None:
+        """The effect scan claims a difference from the rest, in the direction that it searched.
 
-    effects = adjusted([one_sided(each) for each in findings])
+        A published scan claims benefit or harm, which its 95% interval must then bear out.
+        """
+        difference = finding.held_out.difference if finding.held_out else None
+        claim, tails = (finding.effect, 2) if finding.unusual else (difference, 1)
+        sign = sign_of(finding.towards, benefit_sign)
+        return min(tails * claim.scaled(sign).p_above_zero(), 1.0) if claim else None
+
+    effects = adjusted([claimed(each) for each in findings])
     scans = adjusted([each.unusual.p_value if each.unusual else None for each in findings])
     done = [
         replace(each, p_value=float(scan if each.unusual else effect), effect_p_value=float(effect))
@@ -117,17 +120,15 @@ def corrected(
     return tuple(sorted(done, key=lambda each: (each.p_value, each.rule is None)))
 
 
-def confirm(
-    rule: Rule, features: Features, scores: Scores, observed: np.ndarray, min_size: int
-) -> HeldOut | None:
+def confirm(rule: Rule, features: Features, scores: Scores, min_size: int) -> HeldOut | None:
     """Measure a rule that these people had no part in. None if it holds too few to judge."""
     inside = rule.mask(features)
     grouping = Grouping("Scan", ("rest", "subgroup"), inside.astype(np.intp))
     groups = compare_groups(scores, grouping, "holm", min_size=min_size)
-    people, total = int(inside[observed].sum()), int(observed.sum())
-    if "subgroup" not in groups.effects or people < min_size:
+    people, total = int(inside[scores.observed].sum()), int(scores.observed.sum())
+    if "subgroup" not in groups.effects:
         return None
-    if not groups.contrasts or total - people < min_size:
+    if not groups.contrasts:
         return HeldOut(rule, people, total, groups.effects["subgroup"])
     effects, difference = groups.effects, groups.contrasts[0].difference
     return HeldOut(rule, people, total, effects["subgroup"], effects["rest"], difference)

@@ -102,6 +102,8 @@ def _paying_shifts(model: Model, totals: np.ndarray, penalty: float) -> tuple[fl
     score, t = _peak(model, totals)
     if score <= penalty + _TIE:
         return 0.0, 0.0
+    if penalty == 0 and (model[0] != BERNOULLI or len(model[2]) == 1):
+        return 0.0, t  # only the order of the upper ends matters, and it is that of the peaks
     if model[0] == GAUSSIAN:
         reach = t * np.sqrt(1 - penalty / score)
         return t - reach, t + reach
@@ -115,6 +117,14 @@ def _count(flags: np.ndarray) -> int:
     for flag in flags:
         count += flag
     return count
+
+
+@kernel
+def _same(one: np.ndarray, other: np.ndarray) -> bool:
+    differences = 0
+    for k in range(len(one)):
+        differences += one[k] != other[k]
+    return differences == 0
 
 
 @kernel
@@ -281,10 +291,15 @@ def _tally(
     for v in range(len(levels)):
         for k in range(levels.shape[1]):
             levels[v, k] = 0.0
-    for w in range(len(allowed)):
-        word = allowed[w, -1]
-        for other in range(len(codes)):
-            word &= allowed[w, other] if other != j else word
+    words = allowed[-1]
+    for w in range(len(words)):
+        words[w] = allowed[-2, w]
+    for other in range(len(codes)):
+        if other != j:
+            for w in range(len(words)):
+                words[w] &= allowed[other, w]
+    for w in range(len(words)):
+        word = words[w]
         while word:
             rest = word & (word - one)
             cell = np.uint64(64 * w) + _BIT_POSITION[(word ^ rest) % np.uint64(67)]
@@ -299,11 +314,12 @@ def _tally(
 
 @kernel
 def _allow(members: np.ndarray, kept: np.ndarray, allowed: np.ndarray, j: int) -> None:
-    for w in range(len(allowed)):
-        word = np.uint64(0)
-        for v in range(len(kept)):
-            word |= members[v, w] if kept[v] else word
-        allowed[w, j] = word
+    for w in range(allowed.shape[1]):
+        allowed[j, w] = 0
+    for v in range(len(kept)):
+        if kept[v]:
+            for w in range(allowed.shape[1]):
+                allowed[j, w] |= members[v, w]
 
 
 @kernel
@@ -327,7 +343,8 @@ def search(
     starts are shakes of the best subgroup so far: they take from it the columns they leave open.
     """
     p = len(codes)
-    allowed = np.empty((members.shape[1], p + 1), np.uint64)  # the last column marks every cell
+    # The cells that each column lets through, then all cells, then room to work in.
+    allowed = np.empty((p + 2, members.shape[1]), np.uint64)
     everything, scratch = np.ones(256, np.bool_), np.empty((256, totals.shape[1]))
     top, winner = -np.inf, 0
     for r in range(len(starts)):
@@ -358,6 +375,9 @@ def search(
             if moved:
                 _allow(members[edges[j] : edges[j + 1]], kept, allowed, j)
             if settled == p:
+                break
+            if moved and r > 0 and _same(starts[r], starts[winner]):
+                score = -np.inf  # this climb has led back to the best subgroup so far
                 break
         for j in range(p):
             score -= _cost(starts[r, edges[j] : edges[j + 1]], shapes[j], penalty, entry)

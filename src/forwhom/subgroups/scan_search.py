@@ -1,6 +1,7 @@
 """One table made ready for many scans, and the evidence that a scan weighs."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Literal, Self
 
 import numpy as np
@@ -116,19 +117,22 @@ class Scanner:
         return (score, starts[winner]) if score > 1e-9 else (0.0, None)
 
     def rule(self, kept: np.ndarray) -> Rule:
+        sizes = self.bins.sizes
         conditions = [
-            self.bins.condition(j, np.flatnonzero(levels[:size]), any(levels[size:]))
-            for j, (levels, size) in enumerate(zip(self._split(kept), self.bins.sizes, strict=True))
-            if not levels.all()
+            self.bins.condition(j, np.flatnonzero(levels[: sizes[j]]), any(levels[sizes[j] :]))
+            for j, levels in self._restricted(kept)
         ]
         return Rule(tuple(conditions))
 
     def mask(self, kept: np.ndarray) -> np.ndarray:
-        pairs = zip(self._split(kept), self.codes, strict=True)
-        return np.all([levels.take(column) for levels, column in pairs], axis=0)[self.cells]
+        bits = np.full(self.members.shape[1], 2**64 - 1, "<u8")
+        for j, levels in self._restricted(kept):
+            bits &= np.bitwise_or.reduce(self.members[self.edges[j] : self.edges[j + 1]][levels])
+        return np.unpackbits(bits.view(np.uint8), bitorder="little").view(bool)[self.cells]
 
-    def _split(self, kept: np.ndarray) -> list[np.ndarray]:
-        return np.split(kept, self.edges[1:-1])
+    def _restricted(self, kept: np.ndarray) -> list[tuple[int, np.ndarray]]:
+        choices = (kept[low:high] for low, high in pairwise(self.edges))
+        return [(j, levels) for j, levels in enumerate(choices) if not levels.all()]
 
     def _starts(self, restarts: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Everyone first. Then random levels or ranges of one or two columns, visited last."""
