@@ -1,0 +1,75 @@
+"""Several models' predictions, judged on the same held-out people."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from forwhom.adjust.scores import Scores
+from forwhom.core.design import Design
+from forwhom.core.errors import InputError
+from forwhom.core.estimate import Estimate, estimates_frame
+from forwhom.core.multiplicity import Correction, correct
+from forwhom.core.result import Result
+from forwhom.core.seeds import RandomState, to_seed
+from forwhom.effects.curves import linearized_area
+from forwhom.effects.uplift import benefit_sign
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Agreement(Result):
+    """Pearson correlations between predictions. One that is the same for everyone has none."""
+
+    correlations: pd.DataFrame
+
+    @classmethod
+    def of(cls, predictions: Mapping[str, np.ndarray], design: Design) -> "Agreement":
+        varied = {name: each for name, each in predictions.items() if np.ptp(each) > 0}
+        centred = np.array([design.linearize(each)[1] for each in varied.values()])
+        centred = centred.reshape(len(varied), len(design))
+        products = centred * design.weights @ centred.T
+        sizes = np.sqrt(products.diagonal())
+        matrix = np.clip(products / np.outer(sizes, sizes), -1, 1)
+        return cls(pd.DataFrame(matrix, list(varied), list(varied)))
+
+    def to_frame(self) -> pd.DataFrame:
+        return self.correlations
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LearnerComparison(Result):
+    """Each model's Qini per person, and its two-sided p-value `corrected` for their number."""
+
+    qini: dict[str, Estimate]
+    corrected: dict[str, float]
+    agreement: Agreement
+
+    def finds_responders(self, name: str, alpha: float = 0.05) -> bool:
+        return self.qini[name].estimate > 0 and self.corrected[name] < alpha
+
+    def to_frame(self) -> pd.DataFrame:
+        return estimates_frame(self.qini).assign(corrected_p_value=pd.Series(self.corrected))
+
+
+def compare_learners(
+    scores: Scores,
+    predictions: Mapping[str, Any],
+    better: Literal["lower", "higher"],
+    *,
+    correction: Correction = "romano-wolf",
+    random_state: RandomState = 0,
+) -> LearnerComparison:
+    """`predictions` are named effects for the people of `scores`, from models of other people."""
+    if scores.n_arms != 2 or not predictions:
+        raise InputError("Give the scores of two arms, as scores.contrast(arm), and a prediction.")
+    sign, design = benefit_sign(better), scores.design
+    named = {name: np.asarray(each, float) for name, each in predictions.items()}
+    areas = [linearized_area(sign * scores.effect, sign * each, design) for each in named.values()]
+    qini = {name: design.estimate(*area) for name, area in zip(named, areas, strict=True)}
+    covariance = design.covariance(np.column_stack([influence for _, influence in areas]))
+    p_values = [each.p_value for each in qini.values()]
+    corrected = correct(p_values, covariance, correction, to_seed(random_state)).tolist()
+    agreement = Agreement.of(named, design)
+    return LearnerComparison(qini, dict(zip(named, corrected, strict=True)), agreement)

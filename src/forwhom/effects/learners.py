@@ -1,0 +1,202 @@
+"""Two-stage learners: nuisance models first, then a final model of the effect."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from forwhom.adjust.models import fit_learner
+from forwhom.adjust.nuisance import Adjuster
+from forwhom.adjust.scores import Scores
+from forwhom.core.design import Design
+from forwhom.core.errors import InputError
+from forwhom.core.parallel import parallel_map, serial_blas
+from forwhom.core.regression import Regression
+from forwhom.core.seeds import RandomState, derive, to_seed
+from forwhom.data.cohort import Outcome
+from forwhom.data.features import Features
+from forwhom.effects.base import EffectModel, Effects
+from forwhom.effects.causal_forest import CausalForest
+from forwhom.effects.linear import LinearEffect
+from forwhom.effects.stepwise import select_stepwise
+
+LINEAR_STAGES = ("ols", "ridge")
+
+
+def residual_target(y: np.ndarray, w: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The target and weights whose weighted squared error is the loss (y - effect w)^2.
+
+    A w next to zero has no weight to speak of, and would only make the target wild.
+    """
+    counts = abs(w) > 1e-3 * np.sqrt(np.mean(w * w))
+    return np.divide(y, w, out=np.zeros(len(y)), where=counts), w * w * counts
+
+
+@dataclass(frozen=True, eq=False)
+class FinalStage:
+    """A fitted final model and the columns that it reads."""
+
+    model: Any
+    names: tuple[str, ...]
+    has_intervals: bool
+
+    def predict(self, features: Features) -> Effects:
+        with serial_blas():
+            answer = self.model.predict(features.select(self.names))
+        effect, se = answer if isinstance(self.model, LinearEffect) else (answer, None)
+        return effect, se if self.has_intervals else None
+
+
+class DMLLearner(EffectModel):
+    """Double machine learning: regress the outcome's residual on the effect times the treatment's.
+
+    `final_model` is "ols" or "ridge", which give `coefficients_` and intervals, or any
+    scikit-learn regressor that takes sample weights. With `stepwise`, modifiers are chosen afresh
+    in every fold, so that `effects_` stays honest. `selected_` has the choice on everyone. No
+    interval would allow for that choice, so there are none.
+    """
+
+    def __init__(
+        self,
+        final_model: Any = "ols",
+        *,
+        stepwise: bool = False,
+        modifiers: Sequence[str] | None = None,
+        propensity_model: Any = None,
+        outcome_model: Any = None,
+        n_jobs: int | None = -1,
+        random_state: RandomState = 0,
+    ) -> None:
+        self.final_model = final_model
+        self.stepwise = stepwise
+        self.modifiers = modifiers
+        self.propensity_model = propensity_model
+        self.outcome_model = outcome_model
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    @classmethod
+    def as_published(cls, **options: Any) -> Self:
+        """The paper's choices: L2-penalised logistic nuisances and a ridge final stage."""
+        preset = {"final_model": "ridge", "propensity_model": "linear", "outcome_model": "linear"}
+        return cls(**(preset | options))  # type: ignore[arg-type]
+
+    @property
+    def coefficients_(self) -> Regression:
+        """The change in the effect for each unit of a modifier, or against its first level."""
+        if self.arm_models_ or not self.final_.has_intervals:
+            raise AttributeError(
+                "coefficients_ needs the final model 'ols' or 'ridge', without stepwise. "
+                "With several arms, ask one of arm_models_."
+            )
+        return self.final_.model.regression
+
+    def _scores(self, adjuster: Adjuster, outcome: Outcome) -> Scores:
+        propensity = adjuster.propensity(self.propensity_model)
+        return adjuster.pooled_scores(outcome, propensity, self.outcome_model)
+
+    def _moment(self, scores: Scores) -> tuple[np.ndarray, np.ndarray]:
+        """The y and w for which the effect minimises (y - effect w)^2."""
+        return scores.residuals()
+
+    def _fit(self, features: Features, scores: Scores) -> Effects:
+        y, w = self._moment(scores)
+        usable, folds = (w != 0) & (scores.design.weights > 0), np.unique(scores.folds)
+
+        def stage(fold: int) -> FinalStage:
+            rows = usable & (scores.folds != fold)
+            rows = rows if rows.any() else usable
+            seed = derive(to_seed(self.random_state), "final", fold + 1)
+            return self._stage(
+                features.take(rows), y[rows], w[rows], scores.design.take(rows), seed
+            )
+
+        self.final_, *others = parallel_map(stage, [-1, *folds], self.n_jobs)
+        self.selected_ = list(self.final_.names)
+        effect, se = np.zeros((2, len(features)))
+        for fold, other in zip(folds, others, strict=True):
+            rows = scores.folds == fold
+            effect[rows], error = other.predict(features.take(rows))
+            se[rows] = 0.0 if error is None else error
+        return effect, se if self.final_.has_intervals else None
+
+    def _stage(
+        self, features: Features, y: np.ndarray, w: np.ndarray, design: Design, seed: int
+    ) -> FinalStage:
+        target, precision = residual_target(y, w)
+        weighted = replace(design, weights=design.weights * precision)
+        if self.stepwise:
+            features = features.select(select_stepwise(features, target, weighted, seed))
+        names, final = tuple(features.names), self.final_model
+        if isinstance(final, str) and final not in LINEAR_STAGES:
+            raise InputError(
+                f"There is no final model {final!r}. "
+                "Use 'ols', 'ridge' or a scikit-learn regressor."
+            )
+        if isinstance(final, str) or not names:
+            linear = LinearEffect.fit(features, y, w, design, ridge=final == "ridge")
+            return FinalStage(linear, names, not self.stepwise)
+        return FinalStage(fit_learner(final, features, target, weighted, seed), names, False)
+
+    def _predict(self, features: Features) -> Effects:
+        return self.final_.predict(features)
+
+
+class DRLearner(DMLLearner):
+    """The doubly robust learner: regress each person's doubly robust score on the modifiers.
+
+    It has the options of `DMLLearner`. It weighs everyone alike, where that one favours people
+    whose treatment could have gone either way. So it is noisier where overlap is poor.
+    """
+
+    def _scores(self, adjuster: Adjuster, outcome: Outcome) -> Scores:
+        return EffectModel._scores(self, adjuster, outcome)
+
+    def _moment(self, scores: Scores) -> tuple[np.ndarray, np.ndarray]:
+        return scores.effect, np.ones(len(scores))
+
+
+class ForestDML(EffectModel):
+    """Double machine learning with an honest forest as its final model.
+
+    Unlike `CausalForest`, it centres on the full cross-fitted blend of nuisance models, and its
+    leaves are larger, which suits weak signals.
+    """
+
+    def __init__(
+        self,
+        n_trees: int = 1000,
+        *,
+        min_leaf: int = 15,
+        modifiers: Sequence[str] | None = None,
+        propensity_model: Any = None,
+        outcome_model: Any = None,
+        n_jobs: int | None = -1,
+        random_state: RandomState = 0,
+    ) -> None:
+        self.n_trees = n_trees
+        self.min_leaf = min_leaf
+        self.modifiers = modifiers
+        self.propensity_model = propensity_model
+        self.outcome_model = outcome_model
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        models = self.arm_models_.values() or [self]
+        return np.mean([model.forest_.trees_.importance() for model in models], axis=0)
+
+    def _scores(self, adjuster: Adjuster, outcome: Outcome) -> Scores:
+        propensity = adjuster.propensity(self.propensity_model)
+        return adjuster.pooled_scores(outcome, propensity, self.outcome_model)
+
+    def _fit(self, features: Features, scores: Scores) -> Effects:
+        self.forest_ = CausalForest(
+            self.n_trees, min_leaf=self.min_leaf, n_jobs=self.n_jobs, random_state=self.random_state
+        )
+        return self.forest_._fit(features, scores)
+
+    def _predict(self, features: Features) -> Effects:
+        return self.forest_._predict(features)

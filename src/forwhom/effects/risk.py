@@ -1,0 +1,126 @@
+"""Risk against response: whether those most at risk are also those whom treatment helps most."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit, logit
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from forwhom.adjust.models import fit_learner, is_binary
+from forwhom.adjust.scores import Scores
+from forwhom.core.design import Design
+from forwhom.core.errors import InputError
+from forwhom.core.estimate import Estimate, critical_value, estimates_frame
+from forwhom.core.parallel import serial_blas
+from forwhom.core.result import Result
+from forwhom.core.seeds import RandomState, to_seed
+from forwhom.data.features import Features, numbers
+from forwhom.data.fitting import one_per_row, remember_columns
+from forwhom.effects.comparison import Agreement
+from forwhom.effects.curves import area_difference, linearized_area
+from forwhom.effects.stepwise import select_stepwise
+from forwhom.effects.uplift import benefit_sign
+
+
+class RiskModel(BaseEstimator):
+    """L2-penalised logistic regression of a 0/1 outcome, or ridge regression of an amount.
+
+    It reads the `factors`, or every column, and with `stepwise` chooses among them.
+    """
+
+    def __init__(
+        self,
+        factors: Sequence[str] | None = None,
+        *,
+        stepwise: bool = False,
+        random_state: RandomState = 0,
+    ) -> None:
+        self.factors = factors
+        self.stepwise = stepwise
+        self.random_state = random_state
+
+    def fit(
+        self, X: Any, y: Any, *, sample_weight: Any = None, cluster: Any = None, strata: Any = None
+    ) -> Self:
+        """People whose `y` is missing are not learnt from."""
+        features, seed = Features.of(X), to_seed(self.random_state)
+        target = numbers(one_per_row(y, X, "y"))
+        if not (seen := ~np.isnan(target)).any():
+            raise InputError("y is missing for everyone. Give the outcome to predict.")
+        design = Design.of(len(target), sample_weight, cluster, strata).take(seen)
+        features, target = features.select(self.factors or features.names).take(seen), target[seen]
+        remember_columns(self, features)
+        self.selected_ = features.names
+        if self.stepwise:
+            self.selected_ = select_stepwise(features, target, design, seed)
+        kind = "linear" if self.selected_ else "constant"
+        with serial_blas():
+            self.model_ = fit_learner(kind, features.select(self.selected_), target, design, seed)
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The chance of the event, or the expected amount."""
+        check_is_fitted(self, "model_")
+        with serial_blas():
+            return self.model_.predict(Features.like(self.columns_, X).select(self.selected_))
+
+
+def auroc(y: Any, predicted: Any, design: Design | None = None) -> Estimate:
+    """The chance that someone with the event is ranked above someone without, ties counting half.
+
+    The error is DeLong's under the design, the interval is made on the logit scale, and the p-value
+    tests a half. People whose `y` is missing are left out.
+    """
+    y, predicted = np.asarray(y, float), np.asarray(predicted, float)
+    design, seen = design or Design.of(len(y)), ~np.isnan(y)
+    if y.shape != predicted.shape or not np.isfinite(predicted).all():
+        raise InputError("Give one finite prediction for each outcome.")
+    if not is_binary(y[seen]) or len(np.unique(y[seen & (design.weights > 0)])) < 2:
+        raise InputError("An AUROC needs outcomes of 0 and 1, and some of each.")
+    tier = np.unique(predicted, return_inverse=True)[1]
+    cases, controls = (np.bincount(tier, design.weights * (y == k)) for k in (1, 0))
+    outranks = (np.cumsum(controls) - controls / 2) / controls.sum()
+    outranked = 1 - (np.cumsum(cases) - cases / 2) / cases.sum()
+    area, own = design.linearize(outranks[tier], y == 1)
+    influence = own + design.linearize(outranked[tier], y == 0)[1]
+    excess, df = design.estimate(area - 0.5, influence, seen), design.degrees_of_freedom(seen)
+    inside = np.clip(area, 1e-9, 1 - 1e-9)
+    margin = critical_value(df) * excess.se / (inside * (1 - inside))
+    lower, upper = expit(logit(inside) + np.array([-margin, margin])).tolist()
+    p_value = excess.p_value if len(cases) > 1 else 1.0
+    return Estimate(area, excess.se, min(lower, area), max(upper, area), p_value)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RiskAgainstResponse(Result):
+    """The Qini of ranking `by_effect` and `by_risk`, and the paired `difference` between them.
+
+    `correlation` is between predicted risk and predicted benefit, or None if either is flat.
+    """
+
+    by_effect: Estimate
+    by_risk: Estimate
+    difference: Estimate
+    correlation: float | None
+
+    def to_frame(self) -> pd.DataFrame:
+        names = ("by_effect", "by_risk", "difference")
+        return estimates_frame({name: getattr(self, name) for name in names})
+
+
+def risk_against_response(
+    scores: Scores, effect: Any, outcome: Any, better: Literal["lower", "higher"]
+) -> RiskAgainstResponse:
+    """Compare two orders of treating: best predicted `effect`, and worst predicted `outcome`."""
+    sign, design = benefit_sign(better), scores.design
+    rankings = {"benefit": sign * np.asarray(effect, float), "risk": -sign * np.asarray(outcome)}
+    benefit = sign * scores.effect
+    areas = [design.estimate(*linearized_area(benefit, r, design)) for r in rankings.values()]
+    difference = area_difference(benefit, rankings["benefit"], rankings["risk"], design)
+    matrix = Agreement.of(rankings, design).correlations
+    correlation = float(matrix.iloc[0, 1]) if len(matrix) == 2 else None
+    return RiskAgainstResponse(areas[0], areas[1], difference, correlation)

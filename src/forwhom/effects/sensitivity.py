@@ -1,0 +1,256 @@
+"""How strong an unmeasured confounder would have to be: E-values and omitted-variable bounds.
+
+The bounds are those of Chernozhukov, Cinelli, Newey, Sharma and Syrgkanis. A confounder's strength
+is two shares: of the outcome's unexplained variance, and of the variance of the weights that undo
+the choice of treatment.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy import optimize, special
+
+from forwhom.adjust.average import risk_ratio
+from forwhom.adjust.nuisance import fit_scores
+from forwhom.adjust.scores import Scores, Target
+from forwhom.core.design import Design
+from forwhom.core.errors import InputError
+from forwhom.core.estimate import LEVEL, Estimate
+from forwhom.core.parallel import parallel_map
+from forwhom.core.result import Result
+from forwhom.core.seeds import derive, generator
+from forwhom.data.cohort import Outcome, Treatment
+from forwhom.data.features import Features
+from forwhom.effects.stepwise import Subsets
+
+LOG_RATIO_PER_SD = 0.91  # VanderWeele and Ding's conversion of a standardised difference
+N_BENCHMARKS = 3
+BENCHMARK_ROWS = 30_000
+STRONGEST = 0.999
+
+
+def outcome_errors(scores: Scores) -> np.ndarray:
+    """Each outcome less its expectation under the treatment received. 0 for other arms."""
+    y, w = scores.residuals()
+    return y - w * (scores.expected[:, 1] - scores.expected[:, 0])
+
+
+@dataclass(frozen=True)
+class EValues:
+    """The risk ratio that a confounder needs, with both treatment and outcome, to explain away the
+    `estimate`, or the `limit` of its interval that is nearer to no effect.
+
+    `approximate` marks a `ratio` that was converted from a difference in means.
+    """
+
+    estimate: float
+    limit: float
+    ratio: Estimate
+    approximate: bool
+
+    @classmethod
+    def of(cls, ratio: Estimate, approximate: bool = False) -> Self:
+        nearest = min(max(1.0, ratio.lower), ratio.upper)
+        return cls(e_value(ratio.estimate), e_value(nearest), ratio, approximate)
+
+
+def e_value(ratio: float) -> float:
+    if not ratio > 0:
+        raise InputError(f"The risk ratio is {ratio}. Give a positive number.")
+    ratio = max(ratio, 1 / ratio)
+    return float(ratio + np.sqrt(ratio) * np.sqrt(ratio - 1))
+
+
+def e_values(scores: Scores, target: Target = "all", risk: bool = False) -> EValues | None:
+    """For a dose, of a rise of one standard deviation. None where an arm had no event."""
+    design, effect = scores.design, scores.average(target)
+    if risk and not scores.is_dose:
+        ratio = risk_ratio(scores, target)
+        return ratio and EValues.of(ratio)
+    if scores.is_dose:
+        effect = effect.scaled(_spread(scores.received, design))
+    if risk:  # the slope of the log risk, at the mean risk
+        return EValues.of(effect.scaled(1 / design.linearize(scores.outcome)[0]).exp(), True)
+    spread = _spread(scores.outcome, design, ~np.isnan(scores.received)) or 1.0
+    return EValues.of(effect.scaled(LOG_RATIO_PER_SD / spread).exp(), True)
+
+
+def _spread(values: np.ndarray, design: Design, where: np.ndarray | None = None) -> float:
+    mean = design.linearize(values, where)[0]
+    return float(np.sqrt(design.linearize((values - mean) ** 2, where)[0]))
+
+
+@dataclass(frozen=True, eq=False)
+class BiasBound:
+    """What bounds the bias of an `effect`: the variances of outcome errors and of weights.
+
+    `covariance` is that of the effect and of the root of the two variances' product.
+    """
+
+    effect: float
+    outcome_variance: float
+    weight_variance: float
+    covariance: np.ndarray
+    df: int
+    possible: tuple[float, float]
+
+    @classmethod
+    def of(cls, scores: Scores, target: Target = "all") -> Self:
+        design = scores.design
+        (base, base_error), (mean, error) = (scores.arm_mean(arm, target) for arm in (0, 1))
+        inside = ~np.isnan(scores.received)
+        sigma2, sigma2_error = design.linearize(outcome_errors(scores) ** 2, inside)
+        nu2, nu2_error = _weight_variance(scores, target)
+        reach_error = (sigma2 * nu2_error + nu2 * sigma2_error) / (2 * np.sqrt(sigma2 * nu2) or 1)
+        covariance = design.covariance(np.column_stack([error - base_error, reach_error]))
+        rest = (covariance, design.degrees_of_freedom(), scores.effect_bounds)
+        return cls(float(np.clip(mean - base, *scores.effect_bounds)), sigma2, nu2, *rest)
+
+    @property
+    def reach(self) -> float:
+        return float(np.sqrt(self.outcome_variance * self.weight_variance))
+
+    def worst_cases(
+        self, outcome_share: float, treatment_share: float
+    ) -> tuple[Estimate, Estimate]:
+        """The lowest and the highest effect that a confounder of this strength allows."""
+        if not (0 <= outcome_share <= 1 and 0 <= treatment_share < 1):
+            raise InputError("A confounder's two shares must be at least 0 and below 1.")
+        k = np.sqrt(outcome_share * treatment_share / (1 - treatment_share))
+        low, high = (self._shifted(side * k).within(*self.possible) for side in (-1, 1))
+        return low, high
+
+    def _shifted(self, k: float) -> Estimate:
+        se = np.sqrt(max(np.array([1, k]) @ self.covariance @ np.array([1, k]), 0))
+        return Estimate.from_se(self.effect + k * self.reach, se, self.df)
+
+    def robustness(self, level: float = 0.5) -> float:
+        """The equal shares at which the one-sided limit at this `level` reaches no effect.
+
+        At 0.5 the limit is the estimate itself, and this is the robustness value.
+        """
+        side, margin = np.sign(self.effect), special.stdtrit(self.df, level)
+
+        def distance(share: float) -> float:
+            bound = self._shifted(-side * share / np.sqrt(1 - share))
+            return side * bound.estimate - margin * bound.se
+
+        if distance(0.0) <= 0:
+            return 0.0
+        return STRONGEST if distance(STRONGEST) > 0 else optimize.brentq(distance, 0, STRONGEST)
+
+
+def _weight_variance(scores: Scores, target: Target) -> tuple[float, np.ndarray]:
+    design = scores.design
+    if scores.is_dose:
+        spread, error = design.linearize(scores.residuals()[1] ** 2)
+        return 1 / spread, -error / spread**2
+    tilt, members = scores.target_weights(target)
+    size = np.mean(design.weights * members)
+    own = np.sum((scores.received[:, None] == np.arange(2)) / scores.propensity, axis=1)
+    squares = (tilt * own / size) ** 2
+    debiased = 2 * members * tilt * np.sum(1 / scores.propensity, axis=1) / size**2 - squares
+    # One wild weight can turn the debiased mean negative. The plain mean errs on the large side.
+    return design.linearize(debiased if design.weights @ debiased > 0 else squares)
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    """A measured covariate's two shares, and the worst cases for a hidden one just as strong.
+
+    `shift` is how far leaving it out moves the estimate.
+    """
+
+    name: str
+    label: str
+    outcome_share: float
+    treatment_share: float
+    shift: float
+    lowest: Estimate
+    highest: Estimate
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Sensitivity(Result):
+    """`robustness_of_limit` is the strength at which the one-sided 95% limit reaches no effect."""
+
+    effect: Estimate
+    e_values: EValues | None
+    bound: BiasBound
+    robustness: float
+    robustness_of_limit: float
+    benchmarks: tuple[Benchmark, ...] = ()
+
+    def to_frame(self) -> pd.DataFrame:
+        rows = {"robustness value": self.robustness, "of the limit": self.robustness_of_limit}
+        if self.e_values:
+            rows |= {"E-value": self.e_values.estimate, "E-value of the limit": self.e_values.limit}
+        for each in self.benchmarks:
+            rows[f"lowest effect, confounded as by {each.label}"] = each.lowest.estimate
+            rows[f"highest effect, confounded as by {each.label}"] = each.highest.estimate
+        return pd.Series(rows).to_frame("value")
+
+
+def hidden_confounding(scores: Scores, target: Target = "all") -> Sensitivity:
+    """E-values and robustness values of the average effect in a fitted model's `scores_`."""
+    if scores.n_arms != 2:
+        raise InputError("These scores have several arms. Choose two with scores.contrast(arm).")
+    bound, risk = BiasBound.of(scores, target), scores.kind == "binary"
+    figures = (bound, bound.robustness(), bound.robustness(LEVEL))
+    return Sensitivity(scores.average(target), e_values(scores, target, risk), *figures)
+
+
+def with_benchmarks(
+    result: Sensitivity,
+    X: Any,
+    scores: Scores,
+    target: Target = "all",
+    seed: int = 0,
+    n_jobs: int | None = -1,
+) -> Sensitivity:
+    """Refit without each of the strongest covariates, and bound the effect by what that costs.
+
+    All the refits use the same quick linear models and folds, so that only the covariate differs.
+    """
+    features, rows = Features.of(X), np.flatnonzero(~np.isnan(scores.received))
+    rows = np.sort(generator(seed, "benchmarks").permutation(rows)[:BENCHMARK_ROWS])
+    features, scores = features.take(rows), scores.take(rows)
+    treatment = Treatment("", "", () if scores.is_dose else ("0", "1"), scores.received)
+    outcome = Outcome("", "", "continuous", "higher", scores.outcome)
+    models: dict[str, Any] = {"propensity_model": "curved", "outcome_model": "curved"}
+
+    def refit(omitted: str | None) -> BiasBound:
+        kept = features.select([name for name in features.names if name != omitted])
+        work: dict[str, Any] = {"folds": scores.folds, "seed": derive(seed, "refit"), "n_jobs": 1}
+        if not kept.columns:
+            kept = replace(features, values=np.zeros_like(features.values))
+        return BiasBound.of(
+            fit_scores(kept, treatment, outcome, scores.design, **models, **work), target
+        )
+
+    names = _strongest(features, scores, seed)
+    long, *shorts = parallel_map(refit, [None, *names], n_jobs)
+    found = []
+    for name, short in zip(names, shorts, strict=True):
+        gains = [
+            short.outcome_variance / (long.outcome_variance or np.inf) - 1,
+            long.weight_variance / short.weight_variance - 1,
+        ]
+        shares = np.clip(gains, 0, STRONGEST).tolist()
+        cases = result.bound.worst_cases(*shares)
+        label = features.column(name).label
+        found.append(Benchmark(name, label, *shares, short.effect - long.effect, *cases))
+    found.sort(key=lambda each: each.lowest.estimate)
+    return replace(result, benchmarks=tuple(found))
+
+
+def _strongest(features: Features, scores: Scores, seed: int) -> list[str]:
+    """The covariates that linear models of both outcome and treatment would miss most."""
+    everything, strength = np.ones(len(features.columns), bool), np.ones(len(features.columns))
+    for target in (scores.outcome, scores.received):
+        subsets = Subsets.of(features, target, scores.design, seed)
+        missed = subsets.toggled(everything) / (subsets.loss(everything) + 1e-12) - 1
+        strength *= missed.clip(min=0) + 1 / len(features)
+    return [features.names[j] for j in np.argsort(-strength, kind="stable")[:N_BENCHMARKS]]

@@ -1,0 +1,173 @@
+"""Who responds: the learners compared, uplift, risk against response, explanation, stress tests."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from forwhom.core.estimate import Estimate
+from forwhom.core.seeds import generator
+from forwhom.data.roles import choose_columns
+from forwhom.effects.causal_forest import CausalForest
+from forwhom.effects.comparison import Agreement, LearnerComparison, compare_learners
+from forwhom.effects.learners import DMLLearner, DRLearner, ForestDML
+from forwhom.effects.risk import RiskAgainstResponse, RiskModel, auroc, risk_against_response
+from forwhom.effects.shapley import Explanation, explain
+from forwhom.effects.stress import Repeats
+from forwhom.effects.uplift import Uplift, uplift
+from forwhom.report import responders as report
+from forwhom.report.blocks import Section
+from forwhom.report.wording import Wording
+from forwhom.study import stress
+from forwhom.study.stage import Sample, Stage
+
+STACK, STEPWISE = "Stack", "Stepwise DML"
+# The learners beside the stack are there for comparison, and read no more cells than this.
+RIVAL_CELLS = 1_500_000
+BOOTSTRAP_ROWS = 40_000_000
+EXPLAINED_PREDICTIONS, EXPLANATION_DRAWS = 40_000, 4
+
+
+@dataclass(frozen=True, eq=False)
+class Risk:
+    """A risk model of the discovery people, judged on the confirmation people."""
+
+    factors: tuple[str, ...]
+    auroc: Estimate | None
+    against_response: RiskAgainstResponse
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"factors": self.factors, "auroc": self.auroc, **vars(self.against_response)}
+
+
+@dataclass(frozen=True, eq=False)
+class Responders:
+    """Everything here was fitted on the discovery people and judged on the confirmation people.
+
+    `predictions` are each learner's effects for the latter, and `selected` the stepwise modifiers.
+    """
+
+    learners: LearnerComparison
+    predictions: dict[str, np.ndarray]
+    stack_weights: dict[str, float]
+    selected: tuple[str, ...]
+    uplift: Uplift
+    risks: dict[str, Risk]
+    agreement: Agreement
+    explanation: Explanation
+    placebos: Repeats | None
+    splits: Repeats | None
+    left_out: stress.LeftOut | None
+    labels: dict[str, str]
+    alpha: float
+
+    def to_dict(self) -> dict[str, Any]:
+        learners = self.learners
+        return {
+            "qini": learners.qini[STACK],
+            "learners": {
+                name: {"qini": qini, "corrected_p_value": learners.corrected[name]}
+                for name, qini in learners.qini.items()
+            },
+            "stack_weights": self.stack_weights,
+            "stepwise_modifiers": self.selected,
+            "auuc": self.uplift.auuc,
+            "risk_models": self.risks,
+            "correlations": self.agreement.correlations.to_dict(),
+            "importance": self.explanation.importance.to_dict(),
+            "stress": {
+                "trimmed_auuc": {
+                    form: {f"{share:g}": each for share, each in areas.items()}
+                    for form, areas in self.uplift.trimmed.items()
+                },
+                "placebos": self.placebos and self.placebos.summary(),
+                "splits": self.splits and self.splits.summary(),
+                "left_out": self.left_out,
+            },
+        }
+
+    def sections(self, wording: Wording) -> list[Section]:
+        return report.sections(self, STACK, wording)
+
+
+def run(stage: Stage) -> Responders:
+    """`stage` is one arm against the reference."""
+    options, judged, model = stage.options, stage.confirmation, stage.effect_models[0]
+    better: Literal["lower", "higher"] = "higher" if stage.benefit_sign > 0 else "lower"
+    work: dict[str, Any] = {"n_jobs": options.jobs, "random_state": stage.seed("responders")}
+    left_out = stress.left_out(stage, options.leave_out) if options.leave_out else None
+    models = {STACK: model, **_rivals(stage, work)}
+    predictions = {name: each.predict(judged.modifiers) for name, each in models.items()}
+    outcomes, risks = _risks(stage, predictions[STACK], better)
+    benefits = {name: stage.benefit_sign * each for name, each in predictions.items()}
+    dangers = {f"{name} risk": -stage.benefit_sign * each for name, each in outcomes.items()}
+    draws = int(np.clip(BOOTSTRAP_ROWS // len(judged.cohort), 200, 2000))
+    comparing = {"correction": options.correction, "random_state": work["random_state"]}
+    return Responders(
+        compare_learners(judged.scores, predictions, better, **comparing),
+        predictions,
+        model.weights_,
+        tuple(models[STEPWISE].selected_),
+        uplift(judged.scores, predictions[STACK], better, draws=draws, **work),
+        risks,
+        Agreement.of(benefits | dangers, judged.scores.design),
+        _explanation(stage, work),
+        stress.placebos(stage) if options.stress else None,
+        stress.fresh_splits(stage) if options.stress else None,
+        left_out,
+        {column.name: column.label for column in judged.cohort.features.columns},
+        stage.alpha,
+    )
+
+
+def _some(sample: Sample, count: int, seed: int) -> Sample:
+    if len(sample.cohort) <= count:
+        return sample
+    return sample.take(np.sort(generator(seed).permutation(len(sample.cohort))[:count]))
+
+
+def _rivals(stage: Stage, work: dict[str, Any]) -> dict[str, Any]:
+    count = max(RIVAL_CELLS // len(stage.discovery.modifiers.columns), 10_000)
+    sample = _some(stage.discovery, count, stage.seed("rivals"))
+    n_trees = int(np.clip(4_000_000 // len(sample.cohort), 100, 500))
+    rivals = {
+        "DML": DMLLearner("ridge", **work),
+        "DR learner": DRLearner("ridge", **work),
+        "Causal forest": CausalForest(n_trees, **work),
+        "Forest DML": ForestDML(n_trees, **work),
+        STEPWISE: DMLLearner("ridge", stepwise=True, **work),
+    }
+    return {name: each.fit_scores(sample.modifiers, sample.scores) for name, each in rivals.items()}
+
+
+def _risks(
+    stage: Stage, effect: np.ndarray, better: Literal["lower", "higher"]
+) -> tuple[dict[str, np.ndarray], dict[str, Risk]]:
+    """Each risk model's predicted outcomes, and how it fares. A dose has no one to put first."""
+    learn, judged = stage.discovery.cohort, stage.confirmation
+    if learn.treatment.is_dose:
+        return {}, {}
+    factors = choose_columns(learn.features.names, stage.options.risk_factors or ["all"], (), ())
+    target = (
+        stage.discovery.scores.outcome if learn.outcome.kind == "time" else learn.outcome.values
+    )
+    design = {"sample_weight": learn.design.weights, "cluster": learn.design.clusters}
+    seen, outcomes, risks = judged.cohort.outcome.values, {}, {}
+    has_auroc = learn.outcome.kind == "binary" and np.nanmin(seen) < np.nanmax(seen)
+    for name, model in {"Base": RiskModel(factors), "Stepwise": RiskModel(stepwise=True)}.items():
+        model.set_params(random_state=stage.seed("risk")).fit(learn.features, target, **design)
+        outcomes[name] = model.predict(judged.cohort.features)
+        risks[name] = Risk(
+            tuple(model.selected_),
+            auroc(seen, outcomes[name], judged.scores.design) if has_auroc else None,
+            risk_against_response(judged.scores, effect, outcomes[name], better),
+        )
+    return outcomes, risks
+
+
+def _explanation(stage: Stage, work: dict[str, Any]) -> Explanation:
+    per_person = 2 * EXPLANATION_DRAWS * len(stage.confirmation.modifiers.columns)
+    count = int(np.clip(EXPLAINED_PREDICTIONS // per_person, 150, 500))
+    sample = _some(stage.confirmation, count, stage.seed("explained"))
+    weights, model = sample.scores.design.weights, stage.effect_models[0]
+    return explain(model, sample.modifiers, sample_weight=weights, draws=EXPLANATION_DRAWS, **work)
