@@ -36,7 +36,7 @@ def cross_fit(
     n_jobs: int | None = -1,
     label: str | None = None,
 ) -> np.ndarray:
-    """Held-out predictions for everyone, learnt from the rows `where`. Several models are blended."""
+    """Held-out predictions for everyone, learnt from the rows `where`. A list is blended."""
     where = np.ones(len(target), bool) if where is None else where
     each = held_out(models, features, target, design, folds, where, (), seed, n_jobs, label)
     return blend(each, target, design, where)[0]
@@ -54,7 +54,7 @@ def held_out(
     n_jobs: int | None,
     label: str | None = None,
 ) -> np.ndarray:
-    """Models by (1 + settings) by people: as they are, then with the last column at each setting."""
+    """Models by (1 + settings) by people: as they are, then with each in the last column."""
     learners = [as_learner(m) for m in (models if isinstance(models, list | tuple) else [models])]
     where = where & (design.weights > 0)
     target = np.where(where, target, 0.0)
@@ -65,9 +65,8 @@ def held_out(
         train, test = where & (folds != fold), features.take(folds == fold)
         if not train.any():  # all that there is to learn from sits in this fold
             return [np.full(len(test), target[where].mean())] * (1 + len(settings))
-        sample = (features.take(train), target[train], design.take(train))
-        model = fit_learner(learners[k], *sample, derive(seed, k, fold))
-        return [model.predict(each) for each in (test, *(with_last(test, s) for s in settings))]
+        model = fit_learner(learners[k], features, target, design, derive(seed, k, fold), train)
+        return [model.predict(test), *(model.predict(with_last(test, s)) for s in settings)]
 
     bagged = [
         k

@@ -31,7 +31,7 @@ class DoseResponse(Result):
 
 
 def dose_response(adjuster: Adjuster, scores: Scores, model: Any = None) -> DoseResponse:
-    """Smooth, along the dose, each person's weighted residual plus the mean outcome at their dose."""
+    """A smooth of each person's weighted residual plus everyone's expectation at that dose."""
     design, dose, outcome = scores.design, scores.received, scores.outcome
     doses = _shown_doses(dose)
     inside = (dose >= doses[0]) & (dose <= doses[-1])

@@ -50,7 +50,7 @@ def restricted_mean(
     """The area under the Kaplan-Meier curve up to the horizon, and its influence."""
     curve, where = KaplanMeier.of(outcome, design, where), where & outcome.observed
     starts = np.append(0, curve.times)
-    widths = np.diff(np.append(starts, np.inf).clip(max=outcome.horizon))
+    widths = np.diff(np.append(starts, np.inf).clip(max=outcome.horizon or np.inf))
     area, *later = np.cumsum((widths * np.append(1, curve.survival(curve.times)))[::-1])[::-1]
     # One more event at a time costs the area beyond it, shared among those who got past it.
     cost = np.array(later) / np.maximum(curve.at_risk - curve.events, 1e-12)

@@ -19,14 +19,14 @@ from sklearn.utils.validation import has_fit_parameter
 
 from forwhom.core.design import Design
 from forwhom.core.errors import InputError
-from forwhom.data.bins import MISSING, Bins
+from forwhom.data.bins import Bins
 from forwhom.data.features import Features
-from forwhom.data.indicators import Indicators
+from forwhom.data.indicators import MAX_LEVELS, Indicators
 from forwhom.forest.grow import Binned, Grown, grow
 
 LINEAR_ROWS, LINEAR_CELLS = 25_000, 6_000_000  # a linear fit reads a sample of at most this size
 LEADERS = 6
-BOOSTED_ROWS = 150_000
+BOOSTED_ROWS, BOOSTED_CELLS = 150_000, 6_000_000
 PREDICTED_ROWS = 10_000  # at a time, to bound the expanded matrix
 
 
@@ -36,14 +36,6 @@ def is_binary(target: np.ndarray) -> bool:
 
 def _mean_response(model: Any, matrix: Any) -> np.ndarray:
     return model.predict_proba(matrix)[:, 1] if is_classifier(model) else model.predict(matrix)
-
-
-def _at_most(n_rows: int, target: np.ndarray, seed: int) -> np.ndarray:
-    """All rows or, past the point where more would only cost time, a random sample."""
-    if len(target) <= n_rows:
-        return np.arange(len(target))
-    rows = np.random.default_rng(seed).choice(len(target), n_rows, replace=False)
-    return np.unique(np.append(rows, [target.argmin(), target.argmax()]))
 
 
 def _blocks(features: Features) -> Iterator[Features]:
@@ -60,7 +52,8 @@ def tuned_ridge(
     """
     centre, mean = weights @ matrix / weights.sum(), np.average(target, weights=weights)
     root = np.sqrt(weights)
-    x, y = (matrix - centre) * root[:, None], (target - mean) * root
+    x, y = matrix - centre, (target - mean) * root
+    x *= root[:, None]
     spread, axes = np.linalg.eigh(x.T @ x)
     along, penalties = axes.T @ (x.T @ y), np.geomspace(0.1, 30 * len(y), 25)
     inverse = 1 / (spread.clip(min=0) + penalties[:, None])
@@ -83,19 +76,22 @@ class LinearLearner(BaseEstimator):
         self.curved = curved
         self.by_last = by_last
 
+    def most_rows(self, features: Features) -> int:
+        """Past this, more rows would only cost time and memory."""
+        width = sum(min(len(column.levels or "1"), MAX_LEVELS) for column in features.columns)
+        width *= 1 + 2 * self.curved + 2 * self.by_last
+        return int(np.clip(LINEAR_CELLS // max(width, 1), 5000, LINEAR_ROWS))
+
     def fit(self, features: Features, target: np.ndarray, design: Design, seed: int = 0) -> Self:
         self.indicators_ = Indicators.fit(features)
-        width = len(self.indicators_.names) * (1 + 2 * self.curved + 2 * self.by_last)
-        rows = _at_most(
-            int(np.clip(LINEAR_CELLS // max(width, 1), 5000, LINEAR_ROWS)), target, seed
-        )
-        plain = self.indicators_.transform(features.take(rows))
-        target, weights = target[rows], design.weights[rows]
+        plain, weights = self.indicators_.transform(features), design.weights
         self._learn_scales(plain)
         self._learn_leaders(plain, target)
         matrix = self._expand(plain)
+        del plain
         penalty, self.coef_, self.intercept_ = tuned_ridge(matrix, target, weights)
-        self.binary_ = is_binary(target)
+        # Where the columns say nothing at all, the mean stands, and Newton's method would complain.
+        self.binary_ = is_binary(target) and np.ptp(matrix @ self.coef_) > 1e-6
         if self.binary_:
             # Near the mean, this penalty on log odds equals the one just tuned on probabilities.
             inverse = 1 / (penalty * target.var())
@@ -137,7 +133,7 @@ class LinearLearner(BaseEstimator):
 
     def _expand(self, plain: np.ndarray) -> np.ndarray:
         # Beyond the training range a line is a guess, and one wild value would ruin the blend.
-        plain = plain.clip(self.low_, self.high_)
+        plain.clip(self.low_, self.high_, out=plain)
         standard = (plain - self.mean_) / self.scale_
         bends = [abs(plain[:, self.bent_] - knot) / self.scale_[self.bent_] for knot in self.knots_]
         parts = [np.zeros((len(plain), 1)), standard * self.emphasis_]
@@ -167,16 +163,16 @@ class BoostedLearner(BaseEstimator):
         self.learning_rate = learning_rate
         self.leaves = leaves
 
+    def most_rows(self, features: Features) -> int:
+        return int(np.clip(BOOSTED_CELLS // len(features.columns), 20_000, BOOSTED_ROWS))
+
     def fit(self, features: Features, target: np.ndarray, design: Design, seed: int = 0) -> Self:
-        rows = _at_most(BOOSTED_ROWS, target, seed)
-        features, target, weights = features.take(rows), target[rows], design.weights[rows]
         self.bins_ = Bins.fit(features, max_bins=63)
         binary = is_binary(target)
         self.start_ = None
         if not binary:
-            self.start_ = LinearLearner(by_last=self.by_last).fit(
-                features, target, design.take(rows), seed
-            )
+            line = LinearLearner(by_last=self.by_last)
+            self.start_ = fit_learner(line, features, target, design, seed)
             target = target - self.start_.predict(features)
         kind = HistGradientBoostingClassifier if binary else HistGradientBoostingRegressor
         rarest = min(target.sum(), len(target) - target.sum()) if binary else len(target)
@@ -185,17 +181,17 @@ class BoostedLearner(BaseEstimator):
         self.model_ = kind(
             learning_rate=self.learning_rate,
             max_iter=300 if rarest >= 20 else 10,
-            max_leaf_nodes=self.leaves * (1 + (len(rows) > 20_000)),
+            max_leaf_nodes=self.leaves * (1 + (len(target) > 20_000)),
             min_samples_leaf=10,
             l2_regularization=3.0,
             max_bins=64,
             categorical_features=unordered if unordered.any() else None,
             early_stopping=bool(rarest >= 20),
-            validation_fraction=0.15 if len(rows) < 2000 else 0.1,
+            validation_fraction=0.15 if len(target) < 2000 else 0.1,
             n_iter_no_change=8,
             tol=0.0 if binary else 1e-5 * target.var(),
             random_state=seed,
-        ).fit(self._matrix(features), target, weights if design.is_weighted else None)
+        ).fit(self._matrix(features), target, design.weights if design.is_weighted else None)
         return self
 
     def predict(self, features: Features) -> np.ndarray:
@@ -203,10 +199,8 @@ class BoostedLearner(BaseEstimator):
         return np.concatenate(parts) + (self.start_.predict(features) if self.start_ else 0.0)
 
     def _matrix(self, features: Features) -> np.ndarray:
-        codes = self.bins_.transform(features)
-        # A column with one bin has nothing to offer but its gaps, and the library wants a value.
-        gap = np.where(self.bins_.sizes > 1, np.nan, 1.0)
-        return np.where(codes == MISSING, gap, codes)
+        # Gaps get the top bin: the library fails if its own split leaves a column with no value.
+        return self.bins_.transform(features).clip(max=63).astype(float)
 
 
 class ForestLearner(BaseEstimator):
@@ -225,7 +219,7 @@ class ForestLearner(BaseEstimator):
         where: np.ndarray | None = None,
         n_jobs: int | None = 1,
     ) -> Grown:
-        size = {"n_trees": self.n_trees, "min_leaf": self.min_leaf}
+        size: dict[str, Any] = {"n_trees": self.n_trees, "min_leaf": self.min_leaf}
         binned = Binned.of(features)
         return grow(binned, target, design, where=where, seed=seed, n_jobs=n_jobs, **size)
 
@@ -313,8 +307,26 @@ def as_learner(model: Any) -> Any:
 
 
 def fit_learner(
-    model: Any, features: Features, target: np.ndarray, design: Design, seed: int = 0
+    model: Any,
+    features: Features,
+    target: np.ndarray,
+    design: Design,
+    seed: int = 0,
+    where: np.ndarray | None = None,
 ) -> Any:
-    """A fitted copy of the learner, or the mean where there is next to nothing to learn from."""
-    learnable = len(target) >= 4 and np.ptp(target) > 0
-    return as_learner(model if learnable else "constant").fit(features, target, design, seed)
+    """A copy of the learner fitted to the rows `where`: just their mean, if too few or alike."""
+    rows = np.arange(len(target)) if where is None else np.flatnonzero(where)
+    learner = as_learner(model if len(rows) >= 4 and np.ptp(target[rows]) > 0 else "constant")
+    if hasattr(learner, "most_rows"):
+        rows = _at_most(learner.most_rows(features), rows, target, seed)
+    if len(rows) < len(target):
+        features, target, design = features.take(rows), target[rows], design.take(rows)
+    return learner.fit(features, target, design, seed)
+
+
+def _at_most(count: int, rows: np.ndarray, target: np.ndarray, seed: int) -> np.ndarray:
+    """A random sample in which the target still varies."""
+    if len(rows) <= count:
+        return rows
+    sample = np.random.default_rng(seed).choice(rows, count, replace=False)
+    return np.union1d(sample, rows[[target[rows].argmin(), target[rows].argmax()]])

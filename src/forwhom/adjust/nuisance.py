@@ -93,7 +93,7 @@ class Adjuster:
         return self.features.join(Features((column,), self.treatment.values[:, None]))
 
     def expected(self, model: Any, target: np.ndarray) -> np.ndarray:
-        """People by arms: the expected outcome under each. A user's learner is fitted arm by arm."""
+        """People by arms: the outcome expected under each. A user's learner fits each arm alone."""
         arms, label = np.arange(len(self.treatment.arms)), "Modelling the outcome"
         if hasattr(model, "fit") and isinstance(as_learner(model), OutsideLearner):
             rows = (~np.isnan(target) & (self.treatment.values == arm) for arm in arms)

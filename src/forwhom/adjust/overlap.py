@@ -76,7 +76,7 @@ def assess_overlap(
     # The effect in the treated needs only that each of them could have gone without.
     needed = {"treated": [0], "untreated": list(range(1, own.shape[1])), "overlap": []}
     out_of_reach = out_of_reach[:, arms := needed.get(target, list(range(own.shape[1])))]
-    outside = out_of_reach.any(axis=1)
+    outside = out_of_reach.sum(axis=1) > 0
     share = np.average(outside, weights=design.weights)
     # Were their chances even a third of the limit, this many would have had the arm all the same.
     expected = (out_of_reach * shares[arms]).sum() * REACH / 3

@@ -69,7 +69,7 @@ def forecast(
     n_jobs: int | None,
 ) -> Forecasts:
     """The last column of `features` is the treatment. A dose is forecast only as it was taken."""
-    seen, horizon = outcome.observed, outcome.horizon
+    seen, horizon = outcome.observed, outcome.horizon or np.inf
     time = np.where(seen, outcome.follow_up.clip(max=horizon), horizon)
     event = seen & (outcome.values == 1) & (outcome.follow_up <= horizon)
     events = Spells.of_people(features, time, event, design)

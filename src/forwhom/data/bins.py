@@ -70,7 +70,7 @@ class Bins:
         return codes
 
     def condition(self, j: int, kept: np.ndarray, missing: bool) -> Condition:
-        """The readable form of keeping these bins of column j: one run of them, if it is numeric."""
+        """The readable form of keeping these bins of column j: for a number, one run of them."""
         column, mapping = self.columns[j], self.maps[j]
         gap = bool(missing) if self.gaps[j] else None
         if column.levels is not None:

@@ -1,4 +1,4 @@
-"""Covariates as a complete numeric matrix, for linear models, balance tables and users' learners."""
+"""Covariates as a complete numeric matrix, for linear models, balance and users' learners."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -25,7 +25,7 @@ class Indicators:
 
     @classmethod
     def fit(cls, features: Features, drop_first: bool = False) -> Self:
-        """With `drop_first`, the first level of each category is the reference and has no column."""
+        """With `drop_first`, each category's first level is the reference, and has no column."""
         terms: list[tuple[str, int, int]] = []
         fill = np.zeros(len(features.columns))
         for j, (column, values) in enumerate(zip(features.columns, features.values.T, strict=True)):

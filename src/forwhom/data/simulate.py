@@ -33,11 +33,11 @@ def _trial(x: np.ndarray) -> _Truth:
 
 
 def _constant(x: np.ndarray) -> _Truth:
-    return _Truth(expit(-x[1] - x[2]), 2 * np.logaddexp(0, sum(x[:3])), np.ones_like(x[0]))
+    return _Truth(expit(-x[1] - x[2]), 2 * np.logaddexp(0, x[:3].sum(axis=0)), np.ones_like(x[0]))
 
 
 def _unrelated(x: np.ndarray) -> _Truth:
-    gain, loss = sum(x[:3]).clip(min=0), (x[3] + x[4]).clip(min=0)
+    gain, loss = x[:3].sum(axis=0).clip(min=0), (x[3] + x[4]).clip(min=0)
     return _Truth(1 / (1 + np.exp(-x[0]) + np.exp(-x[1])), (gain + loss) / 2, gain - loss)
 
 

@@ -90,7 +90,8 @@ class EffectModel(BaseEstimator):
             warnings.warn(
                 f"Overlap is poor: {overlap.n_outside} people, mostly where {overlap.marker}, had "
                 "next to no chance of one treatment. Their effects, and the average in everyone, "
-                "are extrapolation. Use scores_.average('overlap'), or analyze(), which leaves them out.",
+                "are extrapolation. Use scores_.average('overlap'), or analyze(), which leaves "
+                "them out.",
                 ForwhomWarning,
                 stacklevel=2,
             )

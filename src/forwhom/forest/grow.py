@@ -126,15 +126,15 @@ def _standardise(values: np.ndarray, weights: np.ndarray) -> tuple[float, float,
     return centre, scale, (np.asarray(values, float) - centre) / scale
 
 
-def _cluster_layout(design: Design, used: np.ndarray) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
+def _cluster_layout(
+    design: Design, used: np.ndarray
+) -> tuple[np.ndarray, tuple[np.ndarray, np.ndarray, np.ndarray]]:
     """Each row's cluster, renumbered in stratum order, and the kernel's lists of members."""
     clusters = np.argsort(np.argsort(design.cluster_strata, kind="stable"))[design.clusters]
     members = np.flatnonzero(used)[np.argsort(clusters[used], kind="stable")].astype(np.uint32)
-    sizes = (
-        np.bincount(clusters[used], minlength=design.n_clusters),
-        np.bincount(design.cluster_strata),
-    )
-    return clusters, (members, *(np.append(0, np.cumsum(each)) for each in sizes))
+    cluster_ends = np.bincount(clusters[used], minlength=design.n_clusters).cumsum()
+    stratum_ends = np.bincount(design.cluster_strata).cumsum()
+    return clusters, (members, np.append(0, cluster_ends), np.append(0, stratum_ends))
 
 
 def _grow_batch(data: kernel.Training, seeds: np.ndarray) -> list[tuple[np.ndarray, ...]]:
@@ -142,7 +142,7 @@ def _grow_batch(data: kernel.Training, seeds: np.ndarray) -> list[tuple[np.ndarr
     most_leaves = min(len(data.members), kernel.MAX_SPLITTING_ROWS) // data.min_leaf + 1
     nodes, masks = np.zeros(4 * most_leaves, kernel.NODE), np.empty((2 * most_leaves, 4), np.uint64)
     drawn, (tree, lists) = np.empty(len(data.cluster_starts) - 1, bool), kernel.workspace(data)
-    pairs = []
+    pairs: list[tuple[np.ndarray, ...]] = []
     for seed in seeds:
         *sizes, n_masks = kernel.grow_pair(data, seed, tree, lists, drawn, nodes, masks)
         # numpy copies and joins plain bytes far more quickly than records.

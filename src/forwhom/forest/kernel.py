@@ -10,7 +10,7 @@ loop that the compiler vectorises across lanes. Indices are cast to unsigned thr
 spares numba's test for negative ones.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -269,7 +269,7 @@ def _order_levels(tree: _Tree, lane: int, n_slots: int, mean_square: float) -> N
 
 
 @kernel
-def _best_cut(tree: _Tree, n_cells: int, missing_left: int, limits: tuple) -> int:
+def _best_cut(tree: _Tree, n_cells: int, missing_left: int, limits: tuple) -> Any:
     """The block's best allowed cut, as the bits of its gain above its cell in the histogram."""
     histogram, running = tree.histogram, tree.running
     least_below, most_below, least_above, most_above, n = limits
@@ -354,7 +354,7 @@ def _partition(
         order[left] = order[right] = row
         left += u(1) - goes_right
         right -= goes_right
-    return np.int64(left) - target
+    return int(np.int64(left) - target)
 
 
 @kernel

@@ -45,7 +45,7 @@ class Trees:
     def predict_codes(
         self, codes: np.ndarray, clusters: np.ndarray, drawn: np.ndarray, n_jobs: int | None
     ) -> Prediction:
-        """Predict from bins, columns by rows, without the pairs that have `drawn` a row's cluster."""
+        """Predict from bins (columns by rows), without the pairs that have `drawn` the row."""
         # An even number of blocks keeps two cores busy. Each row's sums are the same in any block.
         n_blocks = 2 * -(-len(clusters) // (2 * BLOCK_ROWS)) if len(clusters) > 256 else 1
         edges = np.linspace(0, len(clusters), n_blocks + 1).astype(int)
@@ -67,7 +67,7 @@ class Trees:
         return _ratio_and_variance(sums, self.fallback)
 
     def importance(self) -> np.ndarray:
-        """Each column's share of the splits in the top four levels, a level weighing 1 / depth^2."""
+        """Each column's share of the splits in the top four levels, weighted by 1 / depth^2."""
         p = len(self.bins.columns)
         top = self.nodes[(self.nodes["column"] != kernel.LEAF) & (self.nodes["depth"] < 4)]
         per_depth = np.bincount(top["depth"])[top["depth"]]

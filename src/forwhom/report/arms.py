@@ -6,7 +6,7 @@ import pandas as pd
 
 from forwhom.adjust.arms import ArmComparison
 from forwhom.report import style
-from forwhom.report.blocks import Figure, Section, Table
+from forwhom.report.blocks import Block, Figure, Section, Table
 from forwhom.report.numbers import listing, p_phrase, p_value
 from forwhom.report.plots import draws
 from forwhom.report.wording import Wording
@@ -29,7 +29,7 @@ def section(result: ArmComparison, wording: Wording) -> Section:
             "Corrected p": [p_value(p) for p in result.corrected],
         }
     )
-    blocks = [
+    blocks: list[Block] = [
         Figure(
             "arm-means",
             "The outcome if everyone had each treatment",
@@ -41,7 +41,7 @@ def section(result: ArmComparison, wording: Wording) -> Section:
             "arm-pairs",
             "Every pair of arms",
             pairs,
-            f"Each interval stands alone. The p-values allow for all {len(pairs)} pairs ({method}). "
+            f"Intervals stand alone. The p-values allow for all {len(pairs)} pairs ({method}). "
             f"That all arms are alike: {p_phrase(result.p_value)}.",
         ),
     ]

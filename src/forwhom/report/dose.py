@@ -6,7 +6,7 @@ import pandas as pd
 
 from forwhom.adjust.dose_response import DoseResponse
 from forwhom.report import style
-from forwhom.report.blocks import Figure, Paragraph, Section, Table
+from forwhom.report.blocks import Block, Figure, Paragraph, Section, Table
 from forwhom.report.numbers import decimals_for, number
 from forwhom.report.plots import draws
 from forwhom.report.wording import Wording
@@ -34,7 +34,7 @@ def section(result: DoseResponse, wording: Wording) -> Section:
             f"{wording.level_label} (95% CI)": [wording.scaled(each) for each in result.adjusted],
         }
     )
-    blocks = [
+    blocks: list[Block] = [
         Paragraph(
             "The effect per unit is an average slope. Where the curve bends, a change of dose does "
             "more at some doses than at others, and the curve is the better guide."

@@ -8,7 +8,7 @@ import pandas as pd
 
 from forwhom.adjust.survival_curves import SurvivalCurves
 from forwhom.report import style
-from forwhom.report.blocks import Figure, Paragraph, Section, Table
+from forwhom.report.blocks import Block, Figure, Paragraph, Section, Table
 from forwhom.report.plots import draws
 from forwhom.report.wording import Wording
 
@@ -19,8 +19,8 @@ def draw_survival(curves: SurvivalCurves, ax: Any, wording: Wording | None = Non
     times = np.append(0, curves.times)
     for arm, (name, color) in enumerate(zip(wording.arms, style.ARMS, strict=False)):
         rows = (curves.adjusted, curves.lower, curves.upper, curves.kaplan_meier)
-        *adjusted, plain = (100 * np.append(1, each[arm]) for each in rows)
-        style.curve(ax, times, *adjusted, color=color, label=style.wrap(name, 28, 1))
+        value, lower, upper, plain = (100 * np.append(1, each[arm]) for each in rows)
+        style.curve(ax, times, value, lower, upper, color=color, label=style.wrap(name, 28, 1))
         style.curve(ax, times, plain, color=color, linestyle=":", linewidth=1.1)
     ax.plot([], [], ":", color=style.GREY, label="Kaplan-Meier")
     ax.set_xlim(0, times[-1])
@@ -42,7 +42,7 @@ def section(curves: SurvivalCurves, wording: Wording, horizon_was_chosen: bool) 
         "No horizon was given, so one was chosen that follow-up supports in every arm. "
         "Set another with --horizon."
     )
-    blocks = [
+    blocks: list[Block] = [
         Paragraph(
             f"The headline effect is the area between these curves: the difference in time free of "
             f"{wording.outcome} up to {horizon}. It says nothing about what happens later. "

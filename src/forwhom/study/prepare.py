@@ -49,7 +49,7 @@ def adjust(
     propensity_model: Any = None,
     outcome_model: Any = None,
 ) -> Adjusted:
-    """Cross-fit everyone's scores. Only an explicit target of "all" keeps people without overlap."""
+    """Cross-fit everyone's scores. Only a stated target of "all" keeps people without overlap."""
     cohort = cohort_of(table, options)
     features = cohort.features
     modifiers = features.select(
@@ -97,7 +97,8 @@ def split(
 ) -> Stage:
     """Split by cluster or date, and refit the outcome models on the discovery people alone.
 
-    One in `parts` confirms. The propensity is kept: it never saw an outcome. The stage has no effect models yet.
+    One in `parts` confirms. The propensity is kept: it never saw an outcome. The stage has no
+    effect models yet.
     """
     cohort = whole.cohort
     if options.test_after:

@@ -55,6 +55,11 @@ class Stage:
 
     def contrast(self, arm: int) -> "Stage":
         """One arm against the reference. Everything but the choice among arms works on these."""
-        samples = (s.contrast(arm) for s in (self.whole, self.discovery, self.confirmation))
-        models, alpha = self.effect_models[arm - 1 : arm], self.alpha / len(self.effect_models)
-        return Stage(self.options, *samples, effect_models=models, alpha=alpha)  # type: ignore[misc]
+        return Stage(
+            self.options,
+            self.whole.contrast(arm),
+            self.discovery.contrast(arm),
+            self.confirmation.contrast(arm),
+            self.effect_models[arm - 1 : arm],
+            self.alpha / (self.whole.scores.n_arms - 1),
+        )
