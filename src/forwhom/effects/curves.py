@@ -55,11 +55,14 @@ class TargetingCurves(Result):
         return self.curve("toc").add_prefix("toc_").join(self.curve("qini").add_prefix("qini_"))
 
 
-def targeting_curves(benefit: Any, priority: Any, design: Design | None = None) -> TargetingCurves:
+def targeting_curves(
+    benefit: Any, priority: Any, design: Design | None = None, min_size: int = MIN_PEOPLE
+) -> TargetingCurves:
+    """The curves start at the first share that holds `min_size` people."""
     ranking = _Ranking(benefit, priority, design)
     design = ranking.design
     shares = np.arange(1, POINTS + 1) / POINTS
-    shares = shares[shares >= min(MIN_PEOPLE / len(design), 1)]
+    shares = shares[shares >= min(min_size / len(design), 1)]
     values, influence = np.zeros(len(shares)), np.zeros((len(design), len(shares)), order="F")
     for k, share in enumerate(shares[:-1]):
         values[k], influence[:, k] = ranking.toc(share)

@@ -63,9 +63,9 @@ class BudgetSearch:
         corners = corners_of(splits, search.pairs(rows, self.values))
         best, chosen = -np.inf, (0, 0, 0)
         for step, left in enumerate(corners):
-            gain, *options = self._share_out(left, corners[0] - left, limit)
-            if gain > best + search.tolerance:
-                best, chosen = gain, (step, *options)
+            total, one, other = self._share_out(left, corners[0] - left, limit)
+            if total > best + search.tolerance:
+                best, chosen = total, (step, one, other)
         step, *options = chosen
         if step == 0:
             return self._stump(splits, rows, options[0])

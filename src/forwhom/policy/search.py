@@ -68,7 +68,7 @@ class Search:
             return ()
         totals = self.grid.totals(self.cells, self.values, rows)[:, : self.gains.shape[1]]
         sizes = np.bincount(self.cells[rows].ravel(), minlength=len(totals)).clip(min=1)
-        means = [0.0, *(totals.T / sizes)]
+        means = [np.zeros(len(sizes)), *(totals.T / sizes)]
         return (*inherited, *(one - other for one, other in combinations(means, 2)))
 
     def pairs(self, rows: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -101,7 +101,8 @@ class Search:
             steps = range(splits.bounds[walk], splits.bounds[walk + 1])
             own = self.cells[rows, splits.column[steps[0]] + 1]
             pairs = np.zeros((self.grid.n_cells, whole.shape[1], self.grid.n_cells))
-            corners, worth = np.empty_like(whole), []
+            corners = np.empty_like(whole)
+            worth: list[float] = []
             for step in steps:
                 crossing = rows[own == splits.cell[step]]
                 if len(crossing) or not worth:
@@ -127,7 +128,7 @@ class Search:
 
         `sums` are by side, level, channel and first split.
         """
-        gains = [0.0, *(sums[:, :, c] for c in range(self.gains.shape[1]))]
+        gains = [np.zeros(()), *(sums[:, :, c] for c in range(self.gains.shape[1]))]
         counts, best = sums[:, :, -1], np.full_like(sums[:, 0, 0], -np.inf)
         for one, other in combinations(gains, 2):
             chosen = (counts * (one > other)).sum(axis=1)

@@ -1,0 +1,205 @@
+"""What would happen under a policy, and whether any rule beats treating everyone alike."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from forwhom.adjust.scores import Scores
+from forwhom.core.design import Design
+from forwhom.core.errors import InputError
+from forwhom.core.estimate import Estimate, estimates_frame
+from forwhom.core.multiplicity import romano_wolf
+from forwhom.core.result import Result
+from forwhom.policy.tree import action_costs
+
+CURRENT, NO_ONE, COIN = "Current practice", "Treat no one", "Coin flip"
+# A gain that rests on fewer people or clusters than this cannot be confirmed.
+MIN_PEOPLE, MIN_CLUSTERS = 20, 5
+
+
+@dataclass(frozen=True)
+class Policy:
+    """`value` is the mean outcome, and `shares` say who gets each arm.
+
+    `gain` is over the best choice for everyone, net of costs and signed so that more is better.
+    With a budget, `gain_in_budget` is over the best untargeted use of it. A rule has a `p_value`
+    for beating every affordable untargeted policy, corrected for the number of rules.
+    """
+
+    name: str
+    shares: tuple[float, ...]
+    value: Estimate
+    gain: Estimate
+    gain_in_budget: Estimate | None
+    affordable: bool
+    p_value: float | None = None
+
+    @property
+    def share_treated(self) -> float:
+        return min(sum(self.shares[1:]), 1.0)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"name": self.name, "share_treated": self.share_treated, **vars(self)}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PolicyComparison(Result):
+    """`recommended` names the rule to use, if any is confirmed to beat `untargeted`.
+
+    That is the best affordable policy that ignores covariates, and `lead` its gain over the
+    `runner_up` among those. `benchmark` is the best choice for everyone, affordable or not.
+    """
+
+    policies: tuple[Policy, ...]
+    benchmark: str
+    untargeted: str
+    runner_up: str
+    lead: Estimate
+    recommended: str | None
+    benefit_sign: int
+    costs: tuple[float, ...]
+    budget: float | None
+
+    def __getitem__(self, name: str) -> Policy:
+        return {policy.name: policy for policy in self.policies}[name]
+
+    def to_frame(self) -> pd.DataFrame:
+        table = estimates_frame({policy.name: policy.value for policy in self.policies})
+        table = table[["estimate", "lower", "upper"]].rename(columns={"estimate": "value"})
+        gains = estimates_frame({policy.name: policy.gain for policy in self.policies})
+        return table.assign(
+            share_treated=[policy.share_treated for policy in self.policies],
+            gain=gains["estimate"],
+            gain_lower=gains["lower"],
+            gain_upper=gains["upper"],
+            corrected_p=np.array([policy.p_value for policy in self.policies], float),
+        )
+
+
+def compare_policies(
+    scores: Scores,
+    rules: Mapping[str, Any],
+    benefit_sign: int,
+    *,
+    arms: tuple[str, ...] = (),
+    cost: Any = 0.0,
+    budget: float | None = None,
+    alpha: float = 0.05,
+    seed: int = 0,
+) -> PolicyComparison:
+    """Value each rule beside current practice and the policies that ignore covariates.
+
+    A rule gives each person an arm's position, or a chance of each arm, and must owe nothing to
+    these people's outcomes. List the simplest first: a later one must be clearly better to win.
+    `benefit_sign` is 1 if a higher outcome is better, and -1 if a lower one is.
+    """
+    if scores.is_dose or benefit_sign not in (1, -1):
+        raise InputError("Policies need a treatment with arms, and a benefit_sign of 1 or -1.")
+    design, costs = scores.design, action_costs(cost, scores.n_arms)
+    constants, lotteries = _untargeted(arms or tuple(map(str, range(scores.n_arms))), budget)
+    coin = np.full(scores.n_arms, 1 / scores.n_arms)
+    standard = {CURRENT: scores.received, **constants, COIN: coin[None], **lotteries}
+    if taken := [name for name in rules if name in standard]:
+        raise InputError(f"The name {taken[0]!r} is taken. Give the rule another.")
+    outcomes, shares, rewards = {}, {}, {}
+    for name, given in {**standard, **rules}.items():
+        chances = as_chances(given, scores, name)
+        outcomes[name] = (
+            scores.outcome if name == CURRENT else (chances * scores.values).sum(axis=1)
+        )
+        shares[name] = tuple(np.average(chances, axis=0, weights=design.weights).tolist())
+        rewards[name] = benefit_sign * outcomes[name] - (chances * costs).sum(axis=1)
+
+    def ranked(names: Any) -> list[str]:
+        return sorted(names, key=lambda name: -np.mean(design.weights * rewards[name]))
+
+    def gain(name: str, over: str) -> Estimate:
+        return _paired(design, rewards[name] - rewards[over])
+
+    benchmark, rivals = (
+        ranked(constants)[0],
+        ranked([NO_ONE, *lotteries] if lotteries else constants),
+    )
+    policies = {
+        name: Policy(
+            name,
+            shares[name],
+            design.mean(outcomes[name]).within(*scores.bounds),
+            gain(name, benchmark),
+            gain(name, rivals[0]) if lotteries else None,
+            sum(shares[name][1:]) <= (budget or 1) + 1e-9,
+        )
+        for name in outcomes
+    }
+    # A rule must beat every rival, since the data may be wrong about which of them is best.
+    tests = [_beats(design, [rewards[name] - rewards[r] for name in rules], seed) for r in rivals]
+    p_values = dict(zip(rules, np.max(tests, axis=0).tolist(), strict=True))
+    confirmed = [name for name, p in p_values.items() if p < alpha and policies[name].affordable]
+    recommended = None
+    for name in confirmed:
+        if recommended is None or gain(name, recommended).lower > 0:
+            recommended = name
+    return PolicyComparison(
+        tuple(replace(policy, p_value=p_values.get(name)) for name, policy in policies.items()),
+        benchmark,
+        rivals[0],
+        rivals[1],
+        gain(*rivals[:2]),
+        recommended,
+        benefit_sign,
+        tuple(costs.tolist()),
+        budget if lotteries else None,
+    )
+
+
+def as_chances(rule: Any, scores: Scores, name: str) -> np.ndarray:
+    """People by arms, from arms' positions or from chances. With two arms, one chance will do."""
+    shape = (len(scores), scores.n_arms)
+    given = pd.to_numeric(np.ravel(rule), errors="coerce").astype(float).reshape(np.shape(rule))
+    if given.shape == shape[:1]:
+        two = scores.n_arms == 2
+        given = (
+            np.column_stack([1 - given, given]) if two else given[:, None] == np.arange(shape[1])
+        )
+    if given.shape not in (shape, (1, shape[1])) or not (
+        (given >= 0).all() and np.allclose(given.sum(axis=1), 1)
+    ):
+        raise InputError(
+            f"{name!r} must give each of {shape[0]:,} people an arm from 0 to {shape[1] - 1}, "
+            "or a chance of each arm, with no gaps."
+        )
+    return np.broadcast_to(given, shape)
+
+
+def _untargeted(arms: tuple[str, ...], budget: float | None) -> tuple[dict[str, np.ndarray], ...]:
+    """One arm for everyone; and under a budget, each treatment given out by lot."""
+    each = np.eye(len(arms))[:, None]
+    tails = {k: f": {arm}" if len(arms) > 2 else "" for k, arm in enumerate(arms) if k}
+    constants = {NO_ONE: each[0], **{f"Treat everyone{tail}": each[k] for k, tail in tails.items()}}
+    if budget is None or budget == 1:
+        return constants, {}
+    lots = {k: (1 - budget) * each[0] + budget * each[k] for k in tails}
+    return constants, {f"Lottery within the budget{tails[k]}": lot for k, lot in lots.items()}
+
+
+def _paired(design: Design, difference: np.ndarray) -> Estimate:
+    """Only people whom two policies treat differently say anything about their difference."""
+    return design.estimate(*design.linearize(difference), difference != 0)
+
+
+def _beats(design: Design, differences: list[np.ndarray], seed: int) -> np.ndarray:
+    """Corrected p-values for gains above zero, doubled to agree with two-sided 95% intervals."""
+    if not differences:
+        return np.empty(0)
+    raw = [
+        _paired(design, each).p_above_zero()
+        if np.count_nonzero(each) >= MIN_PEOPLE
+        and np.count_nonzero(np.bincount(design.clusters[each != 0])) >= MIN_CLUSTERS
+        else 1.0
+        for each in differences
+    ]
+    covariance = design.covariance(np.transpose([design.linearize(d)[1] for d in differences]))
+    return np.minimum(2 * romano_wolf(raw, covariance, seed, one_sided=True), 1.0)

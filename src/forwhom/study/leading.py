@@ -1,0 +1,22 @@
+"""What a search may narrow itself to, from the discovery people alone."""
+
+import numpy as np
+
+from forwhom.core.seeds import generator
+from forwhom.study.stage import Sample, Stage
+
+SEARCHED_ROWS = 100_000
+
+
+def leading_modifiers(stage: Stage) -> list[str]:
+    """The modifiers, those that the discovery models lean on most first."""
+    names = stage.discovery.modifiers.names
+    importance = np.sum([model.feature_importances_ for model in stage.effect_models], axis=0)
+    return [names[j] for j in np.argsort(-importance, kind="stable")]
+
+
+def thinned(sample: Sample, seed: int, most: int = SEARCHED_ROWS) -> Sample:
+    """Everyone or, where more people would cost time and barely change a small tree, a sample."""
+    if len(sample.scores) <= most:
+        return sample
+    return sample.take(np.sort(generator(seed, "thin").choice(len(sample.scores), most, False)))

@@ -1,0 +1,111 @@
+"""Does the effect vary? One headline test, with the checks that stand beside it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from forwhom.core.design import Design
+from forwhom.data.indicators import Indicators
+from forwhom.effects.curves import TargetingCurves, targeting_curves
+from forwhom.effects.heterogeneity import (
+    MIN_PEOPLE,
+    Calibration,
+    Projection,
+    VariationTest,
+    calibration,
+    linear_projection,
+    variation_test,
+)
+from forwhom.report import variation as report
+from forwhom.report.blocks import Section
+from forwhom.report.groups import as_dict
+from forwhom.report.wording import Wording
+from forwhom.study.leading import leading_modifiers
+from forwhom.study.stage import Stage
+from forwhom.subgroups.profiles import Quintiles, effect_quintiles
+
+# What a projection can bear: in all, for each term, and in memory.
+MOST_TERMS, PEOPLE_PER_TERM, MOST_CELLS = 60, 25, 15_000_000
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Variation:
+    """`selected` says that the projection could not take every modifier."""
+
+    test: VariationTest
+    calibration: Calibration
+    projection: Projection
+    curves: TargetingCurves
+    quintiles: Quintiles
+    alpha: float
+    selected: bool
+
+    @property
+    def p_value(self) -> float:
+        return self.test.p_value
+
+    def __repr__(self) -> str:
+        return report.verdict(self.test, self.alpha)
+
+    def to_dict(self) -> dict[str, Any]:
+        curves = {k: self.curves.curve(k).reset_index().to_dict("records") for k in ("toc", "qini")}
+        return {
+            "p_value": self.p_value,
+            "confirmed": self.p_value < self.alpha,
+            "calibration": {**vars(self.calibration), "p_value": self.calibration.p_value},
+            "projection": self.projection.to_frame().to_dict("index"),
+            "curves": {**curves, "autoc": self.curves.autoc, "qini_area": self.curves.qini_area},
+            "quintiles": {
+                **as_dict(self.quintiles.effects),
+                "predicted": self.quintiles.predicted,
+                "profile": self.quintiles.means.to_dict("index"),
+            },
+        }
+
+    def sections(self, wording: Wording) -> list[Section]:
+        return [report.section(**vars(self), wording=wording)]
+
+
+def run(stage: Stage) -> Variation:
+    whole, held, options = stage.whole, stage.confirmation, stage.options
+    seed, sign = stage.seed("variation"), stage.benefit_sign
+    test = variation_test(
+        whole.scores, whole.cohort.features, whole.modifiers.names, seed=seed, n_jobs=options.jobs
+    )
+    predicted = stage.effect_models[0].predict(held.cohort.features)
+    settings: dict[str, Any] = {"correction": options.correction, "seed": seed}
+    ranked = (whole.scores, whole.modifiers, test.predicted, test.folds, sign)
+    names = _projected(stage)
+    selected = names != whole.modifiers.names
+    sample, least = held if selected else whole, max(options.min_cell, MIN_PEOPLE)
+    return Variation(
+        test,
+        calibration(held.scores, predicted),
+        linear_projection(
+            sample.scores, sample.modifiers.select(names), min_size=least, **settings
+        ),
+        targeting_curves(sign * held.scores.effect, sign * predicted, held.scores.design, least),
+        effect_quintiles(*ranked, min_size=options.min_cell, **settings),
+        stage.alpha,
+        selected,
+    )
+
+
+def _projected(stage: Stage) -> list[str]:
+    """Every modifier if the study has room, or else the leading ones that half has room for."""
+
+    def room(design: Design) -> float:
+        most = min(MOST_TERMS, len(design) / PEOPLE_PER_TERM, MOST_CELLS / len(design))
+        return min(most, design.degrees_of_freedom() / 3)
+
+    features = stage.whole.modifiers
+    terms = np.bincount(Indicators.fit(features, True).source, minlength=len(features.names))
+    if terms.sum() <= room(stage.whole.scores.design):
+        return features.names
+    names, left = [], max(room(stage.confirmation.scores.design), 1)
+    for name in leading_modifiers(stage):
+        if (width := terms[features.position(name)]) <= left:
+            names.append(name)
+            left -= width
+    return names
