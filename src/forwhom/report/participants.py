@@ -34,7 +34,7 @@ def characteristics_table(
     for summary in summaries:
         describe = _number_rows if summary.column.levels is None else _level_rows
         rows += describe(summary, shown, disclosure)
-    note = "People analysed, with a recorded outcome. Values are mean (standard deviation) or count (%)."
+    note = "People with a recorded outcome. Values are mean (standard deviation) or count (%)."
     if is_weighted:
         note += " Means and percentages use the sampling weights, and counts do not."
     has_gaps = any(summary.counts[-1].any() for summary in summaries)

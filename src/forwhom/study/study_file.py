@@ -38,12 +38,11 @@ class StudyFile:
         command: str,
         options: Options,
         source: Any,
-        notes: tuple[str, ...] = (),
         **own_models: Any,
     ) -> Self:
         """Call this as the data are read, so that the checksum is that of what was analysed."""
         given = (name for name, model in own_models.items() if model is not None)
-        notes += tuple(f"The {n} was given in Python, and this file cannot hold it." for n in given)
+        notes = tuple(f"The {n} was given in Python, and this file cannot hold it." for n in given)
         chosen = options.model_dump(exclude_none=True)
         required = [name for name, each in type(options).model_fields.items() if each.is_required()]
         # Defaults are recorded too, in case a later version changes them.
