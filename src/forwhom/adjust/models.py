@@ -206,9 +206,8 @@ class BoostedLearner(BaseEstimator):
 class ForestLearner(BaseEstimator):
     """Our honest regression forest. Cross-fitting uses its out-of-bag predictions, not folds."""
 
-    def __init__(self, n_trees: int = 200, min_leaf: int = 5) -> None:
+    def __init__(self, n_trees: int = 200) -> None:
         self.n_trees = n_trees
-        self.min_leaf = min_leaf
 
     def grow(
         self,
@@ -219,7 +218,9 @@ class ForestLearner(BaseEstimator):
         where: np.ndarray | None = None,
         n_jobs: int | None = 1,
     ) -> Grown:
-        size: dict[str, Any] = {"n_trees": self.n_trees, "min_leaf": self.min_leaf}
+        # With more rows, larger leaves predict as well and grow much more quickly.
+        min_leaf = int(np.clip(np.sqrt(len(target)) / 10, 5, 25))
+        size: dict[str, Any] = {"n_trees": self.n_trees, "min_leaf": min_leaf}
         binned = Binned.of(features)
         return grow(binned, target, design, where=where, seed=seed, n_jobs=n_jobs, **size)
 

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from forwhom.core.jit import kernel
+from forwhom.core.jit import kernel, lean_kernel
 
 NODE = np.dtype(
     [
@@ -70,6 +70,8 @@ class _Tree(NamedTuple):
     running: np.ndarray
     keys: np.ndarray
     ranks: np.ndarray  # lanes by slots: the order of a category's slots in this node
+    levels: np.ndarray
+    waiting: np.ndarray  # the nodes yet to be grown
     block_order: np.ndarray
     side: np.ndarray
     random: np.ndarray
@@ -78,7 +80,7 @@ class _Tree(NamedTuple):
 # Sampling
 
 
-@kernel
+@lean_kernel
 def _uniform(random: np.ndarray) -> float:
     """SplitMix64, which is quicker here than a numpy generator."""
     random[0] += u(0x9E3779B97F4A7C15)
@@ -88,14 +90,14 @@ def _uniform(random: np.ndarray) -> float:
     return np.int64(z >> u(11)) * 2.0**-53
 
 
-@kernel
+@lean_kernel
 def _shuffle(items: np.ndarray, n_first: int, random: np.ndarray) -> None:
     for i in range(n_first):
         j = i + int(_uniform(random) * (len(items) - i))
         items[i], items[j] = items[j], items[i]
 
 
-@kernel
+@lean_kernel
 def _draw_half(data: Training, random: np.ndarray, drawn: np.ndarray, half: np.ndarray) -> int:
     """Half of each stratum's clusters, as flags in `drawn` and as a list in `half`."""
     count = 0
@@ -110,7 +112,7 @@ def _draw_half(data: Training, random: np.ndarray, drawn: np.ndarray, half: np.n
     return count
 
 
-@kernel
+@lean_kernel
 def _divide(
     data: Training, half: np.ndarray, random: np.ndarray, splitting: np.ndarray, honest: np.ndarray
 ) -> tuple[int, int]:
@@ -133,7 +135,7 @@ def _divide(
 # A tree's own grid
 
 
-@kernel
+@lean_kernel
 def _moments(ywg: np.ndarray, order: np.ndarray, first: int, end: int) -> tuple:
     """Total weight, the means of y and w, and their centred sums of squares and products."""
     total = sy = sw = syy = sww = swy = 0.0
@@ -153,7 +155,7 @@ def _moments(ywg: np.ndarray, order: np.ndarray, first: int, end: int) -> tuple:
     return total, y, w, yy, ww, swy - sw * y
 
 
-@kernel
+@lean_kernel
 def _pseudo_outcomes(data: Training, tree: _Tree, order: np.ndarray, first: int, end: int) -> tuple:
     """Fill the node's words. Gives the row count on each side, and the mean square (0 if flat)."""
     ywg, words, causal = tree.ywg, tree.words, len(data.treatment) > 0
@@ -175,10 +177,12 @@ def _pseudo_outcomes(data: Training, tree: _Tree, order: np.ndarray, first: int,
     return end - first - n_above, n_above, squares / (end - first)
 
 
-@kernel
+@lean_kernel
 def _level_slots(tree: _Tree, codes: np.ndarray, rows: np.ndarray, lane: int, size: int) -> None:
     """Give levels with like pseudo-outcomes one slot. Only splitting rows have a say."""
-    means, counts = np.zeros(256), np.zeros(256)
+    means, counts = tree.levels[0], tree.levels[1]
+    for level in range(256):
+        means[level] = counts[level] = 0
     for i in range(len(rows)):
         means[codes[rows[i]]] += tree.words[i] >> 32
         counts[codes[rows[i]]] += 1
@@ -191,7 +195,7 @@ def _level_slots(tree: _Tree, codes: np.ndarray, rows: np.ndarray, lane: int, si
         tree.slots[lane, level] = rank * _GAP // size
 
 
-@kernel
+@lean_kernel
 def _copy_rows(data: Training, tree: _Tree, rows: np.ndarray, order: np.ndarray) -> None:
     """Deal the columns into lanes, lay this tree's grid, and copy its splitting rows onto it."""
     n, m, blocks = len(data.outcome), len(rows), tree.blocks
@@ -225,7 +229,7 @@ def _copy_rows(data: Training, tree: _Tree, rows: np.ndarray, order: np.ndarray)
 # The search for a split
 
 
-@kernel
+@lean_kernel
 def _fill_histogram(
     tree: _Tree, start: int, n_lanes: int, order: np.ndarray, first: int, end: int
 ) -> None:
@@ -241,7 +245,7 @@ def _fill_histogram(
                 histogram[blocks[at + u(lane)]] += word
 
 
-@kernel
+@lean_kernel
 def _order_levels(tree: _Tree, lane: int, n_slots: int, mean_square: float) -> None:
     """Sort a category's slots by mean pseudo-outcome, so that a cut can take any set of them.
 
@@ -268,7 +272,7 @@ def _order_levels(tree: _Tree, lane: int, n_slots: int, mean_square: float) -> N
         histogram[u(rank * LANES + place)] = (shrunk << 32) + (word & 0xFFFFFFFF)
 
 
-@kernel
+@lean_kernel
 def _best_cut(tree: _Tree, n_cells: int, missing_left: int, limits: tuple) -> Any:
     """The block's best allowed cut, as the bits of its gain above its cell in the histogram."""
     histogram, running = tree.histogram, tree.running
@@ -290,7 +294,7 @@ def _best_cut(tree: _Tree, n_cells: int, missing_left: int, limits: tuple) -> An
     return best
 
 
-@kernel
+@lean_kernel
 def _best_split(
     data: Training, tree: _Tree, m: int, order: np.ndarray, first: int, end: int
 ) -> tuple[int, int, int]:
@@ -335,7 +339,7 @@ def _best_split(
 # Growing
 
 
-@kernel
+@lean_kernel
 def _partition(
     order: np.ndarray,
     first: int,
@@ -357,7 +361,7 @@ def _partition(
     return int(np.int64(left) - target)
 
 
-@kernel
+@lean_kernel
 def _fill_sides(
     nodes: np.ndarray, at: int, masks: np.ndarray, nominal: np.ndarray, side: np.ndarray
 ) -> None:
@@ -374,7 +378,7 @@ def _fill_sides(
     side[_MISSING_BIN] = nodes[u(at)].missing_right
 
 
-@kernel
+@lean_kernel
 def _record_cut(
     data: Training, tree: _Tree, lane: int, last_left: int, masks: np.ndarray, n_masks: int
 ) -> int:
@@ -397,7 +401,7 @@ def _record_cut(
     return n_masks
 
 
-@kernel
+@lean_kernel
 def _leaf_sums(data: Training, honest: np.ndarray, first: int, end: int) -> tuple[float, float]:
     """Per honest row: covariance and variance of the treatment, or weighted sum and weight."""
     total = sy = sw = sww = swy = 0.0
@@ -419,13 +423,20 @@ def _leaf_sums(data: Training, honest: np.ndarray, first: int, end: int) -> tupl
     return covariance / (end - first), variance / (end - first)
 
 
-@kernel
+@lean_kernel
+def _push(stack: np.ndarray, top: int, entry: tuple) -> int:
+    for k in range(len(entry)):
+        stack[u(top), k] = entry[k]
+    return top + 1
+
+
+@lean_kernel
 def _other_half(first: int, size: int) -> int:
     """Row lists are twice as long as they need be: a node's children go to the other half."""
     return first + size if first < size else first - size
 
 
-@kernel
+@lean_kernel
 def _grow_tree(
     data: Training,
     tree: _Tree,
@@ -440,9 +451,11 @@ def _grow_tree(
     """Grow one tree into `nodes`. Gives the number of nodes, and the new number of masks."""
     n, n_nodes = len(data.outcome), 1
     fewest = data.min_leaf * (4 if len(data.treatment) else 2)
-    waiting = [(0, 0, 0, m, 0, h)]
-    while waiting:
-        at, depth, first, count, honest_first, honest_count = waiting.pop()
+    waiting = tree.waiting
+    top = _push(waiting, 0, (0, 0, 0, m, 0, h))
+    while top:
+        top -= 1
+        at, depth, first, count, honest_first, honest_count = waiting[top]
         node = nodes[at]
         node.depth, lane, last_left, missing_left = min(depth, 255), -1, 0, 0
         node.column, node.child, node.cut, node.missing_right = LEAF, 0, 0, 0
@@ -484,17 +497,17 @@ def _grow_tree(
         if honest_left == 0 or honest_left == honest_count:
             # A child without honest rows could estimate nothing, so its sibling takes this place.
             sibling = upper if honest_left == 0 else lower
-            waiting.append((at, depth, *sibling))
+            top = _push(waiting, top, (at, depth, *sibling))
             continue
         node.child = n_nodes
-        waiting.append((n_nodes + 1, depth + 1, *upper))
-        waiting.append((n_nodes, depth + 1, *lower))
+        top = _push(waiting, top, (n_nodes + 1, depth + 1, *upper))
+        top = _push(waiting, top, (n_nodes, depth + 1, *lower))
         n_nodes += 2
         n_masks += data.nominal[node.column]
     return n_nodes, n_masks
 
 
-@kernel
+@lean_kernel
 def grow_pair(
     data: Training,
     seed: int,
@@ -533,6 +546,8 @@ def workspace(data: Training) -> tuple[_Tree, np.ndarray]:
         running=np.zeros(256 + LANES, np.int64),
         keys=np.zeros(32, np.int64),
         ranks=np.zeros((p, 32), np.int64),
+        levels=np.zeros((2, 256)),
+        waiting=np.empty((m + 1, 6), np.int64),
         block_order=np.arange(n_blocks),
         side=np.zeros(256, np.uint8),
         random=np.zeros(1, np.uint64),
@@ -543,7 +558,7 @@ def workspace(data: Training) -> tuple[_Tree, np.ndarray]:
 # Prediction
 
 
-@kernel
+@lean_kernel
 def _route(
     nodes: np.ndarray,
     masks: np.ndarray,
@@ -552,19 +567,21 @@ def _route(
     order: np.ndarray,
     n_rows: int,
     side: np.ndarray,
+    waiting: np.ndarray,
     found: np.ndarray,
 ) -> None:
     """Send the rows `order[:n_rows]` down one tree, and note each one's leaf sums in `found`."""
     n = len(found)
-    waiting = [(0, 0, n_rows)]
-    while waiting:
-        at, first, count = waiting.pop()
+    top = _push(waiting, 0, (0, 0, n_rows))
+    while top:
+        top -= 1
+        at, first, count = waiting[top]
         while count > 0 and nodes[u(at)].column != LEAF:
             _fill_sides(nodes, at, masks, nominal, side)
             start, target = nodes[u(at)].column * n, _other_half(first, n_rows)
             left = _partition(order, first, first + count, target, codes, start, 1, side)
             at = nodes[u(at)].child
-            waiting.append((at + 1, target + left, count - left))
+            top = _push(waiting, top, (at + 1, target + left, count - left))
             first, count = target, left
         numerator, denominator = nodes[u(at)].numerator, nodes[u(at)].denominator
         for i in range(first, first + count):
@@ -591,6 +608,7 @@ def add_pairs(
     n = sums.shape[1]
     order, side = np.empty(2 * n + 1, np.uint32), np.empty(256, np.uint8)
     unseen, found = np.empty(n, np.uint8), np.zeros((2, n, 2), np.float32)
+    waiting = np.empty((MAX_SPLITTING_ROWS + 1, 3), np.int64)  # no tree is deeper
     for pair in range(len(roots) // 2):
         for i in range(n):
             cluster = u(clusters[i])
@@ -601,11 +619,11 @@ def add_pairs(
                 order[u(n_rows)] = i
                 n_rows += unseen[i]
             tree = nodes[roots[2 * pair + member] :]
-            _route(tree, masks, nominal, codes, order, n_rows, side, found[member])
+            _route(tree, masks, nominal, codes, order, n_rows, side, waiting, found[member])
         _add_moments(found[0], found[1], unseen, sums)
 
 
-@kernel
+@lean_kernel
 def _add_moments(one: np.ndarray, two: np.ndarray, unseen: np.ndarray, sums: np.ndarray) -> None:
     for i in range(len(unseen)):
         half = 0.5 * unseen[i]
