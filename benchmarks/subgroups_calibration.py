@@ -17,7 +17,7 @@ from forwhom.study.options import AnalyzeOptions
 from forwhom.subgroups.causal_tree import causal_tree
 from forwhom.subgroups.compare import group_effects
 
-POPULATION = 20_000
+POPULATION = 50_000
 
 
 def continuous(n, seed):

@@ -89,11 +89,12 @@ def test_a_budget_holds_and_is_spent_best(seed, depth, n_actions, budget):
     assert found == pytest.approx(best) if depth <= 2 else found >= best - 1e-9
 
 
-@pytest.mark.parametrize(("depth", "n_actions"), [(1, 2), (1, 3), (2, 2), (2, 3)])
-def test_a_category_of_eight_levels_is_exact(depth, n_actions):
-    table, rewards, _ = awkward(depth, 50, n_actions)
-    table = table[["age"]].assign(ward=[f"ward {k % 8}" for k in range(50)])
-    tree = fw.PolicyTree(depth).fit(table, rewards)
+@given(st.integers(0, 10**6), st.integers(1, 2), st.integers(2, 3), st.sampled_from([2, None]))
+def test_a_category_is_exact_with_or_without_trying_every_set(seed, depth, n_actions, max_levels):
+    table, rewards, _ = awkward(seed, 50, n_actions)
+    table = table[["age", "crp"]].assign(ward=[f"ward {k % 6}" for k in range(50)])
+    tree = fw.PolicyTree(depth, max_levels=max_levels).fit(table, rewards)
+    assert tree.exact_
     assert earned(tree, table, rewards) == pytest.approx(brute_force(table, rewards, depth))
 
 
@@ -107,7 +108,17 @@ def test_a_wide_category_is_split_best_above_the_leaves(n_actions):
     )
     tree = fw.PolicyTree(2).fit(table, np.eye(n_actions)[best])
     assert (tree.predict(table) == best).all()
-    assert not tree.exact_ and list(tree.grid_) == ["noise"] and "ward" in tree.caveats_[1]
+    assert not tree.exact_ and list(tree.grid_) == ["noise"]
+
+
+@pytest.mark.parametrize("depth", [2, 3])
+def test_a_wide_category_can_decide_which_covariate_matters(depth):
+    rng = np.random.default_rng(0)
+    ward, x = rng.integers(0, 32, 3000), rng.integers(0, 10, (2, 3000))
+    best = x[rng.integers(0, 2, 32)[ward], np.arange(3000)] >= 5
+    table = pd.DataFrame({"ward": [f"ward {k}" for k in ward], "age": x[0], "crp": x[1]})
+    tree = fw.PolicyTree(depth).fit(table, np.eye(2)[best * 1])
+    assert (tree.predict(table) == best).all() and tree.exact_ == (depth == 2)
 
 
 @pytest.mark.parametrize(

@@ -30,7 +30,8 @@ class Effort:
     def needs(self, max_levels: int) -> tuple[float, float]:
         """Seconds on one core, and gigabytes for its tables."""
         # Only the number of rankings of levels matters here.
-        rankings = [np.zeros(self.grid.n_cells)] * (self.n_actions * (self.n_actions - 1) // 2)
+        action_pairs = self.n_actions * (self.n_actions - 1) // 2
+        rankings = [np.zeros(self.grid.n_cells)] * (action_pairs + 1)
         splits, width = Splits.of(self.grid, max_levels, rankings), len(self.grid.starts)
         if self.depth == 1:
             return (self.n_rows * width + len(splits)) * self.n_channels * _PER_CELL_PAIR, 0.0
@@ -41,6 +42,8 @@ class Effort:
             extra = min(self.depth - EXACT_DEPTH, 60)
             adding *= (1 + crossings) * (extra + 1)
             trying *= len(splits) * min(2 ** (extra + 1) - 1, self.n_rows)
+        subtree_pairs = sum(map(len, splits.alone)) * 2 * (action_pairs * len(splits)) ** 2
+        trying += subtree_pairs * _PER_CELL_PAIR * min(2 ** (self.depth - 1) - 1, self.n_rows) / 4
         numbers = self.n_channels * (self.grid.n_cells**2 + 2 * len(splits) ** 2)
         return float(adding + trying), numbers * 8e-9
 

@@ -87,6 +87,23 @@ def best_stumps(corners: np.ndarray, min_leaf: int) -> np.ndarray:
 
 
 @kernel
+def best_two(rewards: np.ndarray) -> tuple[int, int]:
+    """The two columns that earn the most when each row takes the better of them."""
+    best, chosen = -np.inf, (0, 0)
+    totals = np.empty(rewards.shape[1])
+    for one in range(len(totals)):
+        totals[:] = 0.0
+        for row in range(len(rewards)):
+            line, own = rewards[row], rewards[row, one]
+            for other in range(one + 1):
+                totals[other] += _max(line[other], own)
+        for other in range(one + 1):
+            if totals[other] > best:
+                best, chosen = totals[other], (one, other)
+    return chosen
+
+
+@kernel
 def _max(a: float, b: float) -> float:
     # Unlike the built-in, this compiles to one vector instruction.
     return a if a > b else b

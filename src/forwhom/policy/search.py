@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from itertools import combinations
+from itertools import combinations, permutations
 
 import numpy as np
 
 from forwhom.core.parallel import parallel_map, parallel_stream
 from forwhom.data.splits import Grid, Splits
 from forwhom.data.tree import Node
-from forwhom.policy.kernels import add_pairs, best_stumps, fill_corners
+from forwhom.policy.kernels import add_pairs, best_stumps, best_two, fill_corners
 
 EXACT_DEPTH = 3
 BLOCK_ROWS = 2**16
@@ -45,6 +45,9 @@ class Search:
             return self.leaf(rows)
         rankings = self.rank_levels(rows, rankings)
         splits = Splits.of(self.grid, self.max_levels, rankings)
+        if depth > 1 and splits.alone:
+            rankings = (*rankings, self._rank_by_subtree(splits, rows))
+            splits = Splits.of(self.grid, self.max_levels, rankings)
         for horizon in range(min(depth, EXACT_DEPTH), 0, -1):
             worth = (self._one_level, self._two_levels, self._three_levels)[horizon - 1](
                 splits, rows
@@ -70,6 +73,24 @@ class Search:
         sizes = np.bincount(self.cells[rows].ravel(), minlength=len(totals)).clip(min=1)
         means = [np.zeros(len(sizes)), *(totals.T / sizes)]
         return (*inherited, *(one - other for one, other in combinations(means, 2)))
+
+    def _rank_by_subtree(self, splits: Splits, rows: np.ndarray) -> np.ndarray:
+        """An order of each wide category in which one cut is its best first split of two levels.
+
+        Given the subtree on each side, every level simply joins the side that serves it better.
+        So pairs of subtrees are tried, instead of the far more numerous sets of levels.
+        """
+        corners = corners_of(splits, self.pairs(rows, self.values))
+        ranking, actions = np.zeros(self.grid.n_cells), range(self.gains.shape[1] + 1)
+        for steps in splits.alone:
+            left = np.insert(corners[steps], 0, 0.0, axis=1)
+            whole = left[..., :1]
+            stumps = [left[:, a] + (whole - left)[:, b] for a, b in permutations(actions, 2)]
+            by_level = [np.maximum(whole[:, a], whole[:, b]) for a, b in combinations(actions, 2)]
+            rewards = np.ascontiguousarray(np.hstack(stumps + by_level))
+            one, other = best_two(rewards)
+            ranking[splits.cell[steps]] = rewards[:, one] - rewards[:, other]
+        return ranking
 
     def pairs(self, rows: np.ndarray, values: np.ndarray) -> np.ndarray:
         def block(start: int) -> np.ndarray:

@@ -57,8 +57,8 @@ class PolicyTree(BaseEstimator):
         Where it binds, the tree is exact to depth 2.
     max_bins : A column with more values than this is cut at as many quantiles.
     max_levels : A category with up to this many levels is split in every possible way. By default
-        it is as many as add little to the wait, and at least 5. A wider category is split in the
-        best way just above the leaves, and elsewhere by one level or in order of mean gain.
+        it is as many as add little to the wait, and at least 5. A wider category tries the sets
+        that are best one or two levels above the leaves, and each level alone.
     max_seconds : A search that would take longer on one core is refused at once.
 
     Attributes
@@ -166,8 +166,10 @@ class PolicyTree(BaseEstimator):
 
     def _state_limits(self, features: Features, grid: Grid, levels: int, binds: bool) -> None:
         self.grid_, caveats = {}, []
-        # Just above the leaves a wide category is split in the best way, if nothing constrains it.
-        wide_matters = self.depth > 1 or self.min_leaf_size > 1 or binds
+        wide = grid.bins.nominal & (np.diff(grid.starts) > levels)
+        # Unconstrained, the best set of levels is found without trying each, up to a point.
+        is_solved = self.depth == 1 or (self.depth == 2 and wide.sum() == 1)
+        wide &= not is_solved or self.min_leaf_size > 1 or binds
         for j, column in enumerate(features.columns):
             values = features.values[:, j]
             if len(pd.unique(values)) - grid.bins.gaps[j] > self.max_bins:
@@ -175,7 +177,7 @@ class PolicyTree(BaseEstimator):
                 caveats.append(
                     f"{column.label} was put in at most {self.max_bins} bins (max_bins)."
                 )
-            if column.is_nominal and wide_matters and np.diff(grid.starts)[j] > levels:
+            if wide[j]:
                 caveats.append(f"Not every set of {column.label}'s levels was tried (max_levels).")
         if self.depth > (exact_to := (budget if binds else search).EXACT_DEPTH):
             caveats.append(f"Beyond depth {exact_to}, splits were chosen by look-ahead.")
