@@ -6,12 +6,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from forwhom.adjust.models import fit_learner
+from forwhom.adjust.models import PREDICTED_ROWS, fit_learner
 from forwhom.adjust.nuisance import Adjuster
 from forwhom.adjust.scores import Scores
 from forwhom.core.design import Design
 from forwhom.core.errors import InputError
-from forwhom.core.parallel import parallel_map, serial_blas
+from forwhom.core.parallel import parallel_map
 from forwhom.core.regression import Regression
 from forwhom.core.seeds import RandomState, derive, to_seed
 from forwhom.data.cohort import Outcome
@@ -22,6 +22,11 @@ from forwhom.effects.linear import LinearEffect
 from forwhom.effects.stepwise import select_stepwise
 
 LINEAR_STAGES = ("ols", "ridge")
+
+
+def in_blocks(n: int) -> list[np.ndarray]:
+    """Positions in blocks that are small enough to expand into indicators."""
+    return np.array_split(np.arange(n), n // PREDICTED_ROWS + 1)
 
 
 def residual_target(y: np.ndarray, w: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -41,10 +46,14 @@ class FinalStage:
     names: tuple[str, ...]
     has_intervals: bool
 
-    def predict(self, features: Features) -> Effects:
-        with serial_blas():
-            answer = self.model.predict(features.select(self.names))
-        effect, se = answer if isinstance(self.model, LinearEffect) else (answer, None)
+    def predict(self, features: Features, n_jobs: int | None) -> Effects:
+        features = features.select(self.names)
+        parts = parallel_map(
+            lambda rows: self.model.predict(features.take(rows)), in_blocks(len(features)), n_jobs
+        )
+        if not isinstance(self.model, LinearEffect):
+            return np.concatenate(parts), None
+        effect, se = np.concatenate(parts, axis=1)
         return effect, se if self.has_intervals else None
 
 
@@ -117,7 +126,7 @@ class DMLLearner(EffectModel):
         effect, se = np.zeros((2, len(features)))
         for fold, other in zip(folds, others, strict=True):
             rows = scores.folds == fold
-            effect[rows], error = other.predict(features.take(rows))
+            effect[rows], error = other.predict(features.take(rows), self.n_jobs)
             se[rows] = 0.0 if error is None else error
         return effect, se if self.final_.has_intervals else None
 
@@ -140,7 +149,7 @@ class DMLLearner(EffectModel):
         return FinalStage(fit_learner(final, features, target, weighted, seed), names, False)
 
     def _predict(self, features: Features) -> Effects:
-        return self.final_.predict(features)
+        return self.final_.predict(features, self.n_jobs)
 
 
 class DRLearner(DMLLearner):

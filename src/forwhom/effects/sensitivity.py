@@ -68,7 +68,7 @@ def e_values(scores: Scores, target: Target = "all", risk: bool = False) -> EVal
     design, effect = scores.design, scores.average(target)
     if risk and not scores.is_dose:
         ratio = risk_ratio(scores, target)
-        return ratio and EValues.of(ratio)
+        return None if ratio is None else EValues.of(ratio)
     if scores.is_dose:
         effect = effect.scaled(_spread(scores.received, design))
     if risk:  # the slope of the log risk, at the mean risk
@@ -238,7 +238,7 @@ def with_benchmarks(
             short.outcome_variance / (long.outcome_variance or np.inf) - 1,
             long.weight_variance / short.weight_variance - 1,
         ]
-        shares = np.clip(gains, 0, STRONGEST).tolist()
+        shares: tuple[float, float] = tuple(np.clip(gains, 0, STRONGEST).tolist())
         cases = result.bound.worst_cases(*shares)
         label = features.column(name).label
         found.append(Benchmark(name, label, *shares, short.effect - long.effect, *cases))

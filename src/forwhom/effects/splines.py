@@ -229,7 +229,7 @@ class _Search:
         ]
         parents = list(dict.fromkeys([*((carrier, ()) for carrier in carriers), *grown]))
         n_grown = len(parents)
-        parents += [(c, _without(f, rng.integers(len(f)))) for c, f in self.active]
+        parents += [(c, _without(f, int(rng.integers(len(f))))) for c, f in self.active]
         values = self.evaluate(parents)
         pulls = values * self.residual
         pulls[n_grown:] += values[n_grown:] * self.shares

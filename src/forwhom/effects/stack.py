@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from forwhom.adjust.crossfit import blend_weights
-from forwhom.adjust.models import PREDICTED_ROWS
 from forwhom.adjust.scores import Scores
 from forwhom.core.parallel import parallel_map, serial_blas
 from forwhom.core.seeds import RandomState, derive, generator, to_seed
@@ -15,6 +14,7 @@ from forwhom.data.features import Features
 from forwhom.effects import members
 from forwhom.effects.base import EffectModel, Effects
 from forwhom.effects.blend import blend_effects
+from forwhom.effects.learners import in_blocks
 from forwhom.effects.members import Evidence, People, Standardiser
 from forwhom.effects.sensitivity import outcome_errors
 from forwhom.forest.grow import Binned, Grown, grow
@@ -106,7 +106,7 @@ class EffectStack(EffectModel):
                 total += self.weights_[name] * member.effect(people)
             return total
 
-        effect = np.concatenate(parallel_map(block, _blocks(np.arange(len(features))), self.n_jobs))
+        effect = np.concatenate(parallel_map(block, in_blocks(len(features)), self.n_jobs))
         if self.trees_ is not None:
             effect += self.weights_["forest"] * self.trees_.predict(features, self.n_jobs).estimate
         return effect / self.unit_, None
@@ -121,10 +121,6 @@ class EffectStack(EffectModel):
         effects = self._predict(replace(sample, values=values.reshape(-1, p)))[0].reshape(p + 1, -1)
         change = np.mean((effects[1:] - effects[0]) ** 2, axis=1)
         return change / (change.sum() or 1.0)
-
-
-def _blocks(rows: np.ndarray) -> list[np.ndarray]:
-    return np.array_split(rows, len(rows) // PREDICTED_ROWS + 1)
 
 
 class _CrossFit:
@@ -210,7 +206,8 @@ class _CrossFit:
             people = panel.people(self.features.take(rows))
             return [answer(panel.members[name], people, rows) for name in names]
 
-        tasks = [b for f in self.folds[1:] for b in _blocks(np.flatnonzero(self.scores.folds == f))]
+        folds = (np.flatnonzero(self.scores.folds == fold) for fold in self.folds[1:])
+        tasks = [rows[part] for rows in folds for part in in_blocks(len(rows))]
         for rows, answers in zip(tasks, parallel_map(block, tasks, self.n_jobs), strict=True):
             for name, values in zip(names, answers, strict=True):
                 found[name][rows] = values
