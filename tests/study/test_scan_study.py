@@ -131,12 +131,38 @@ def test_a_survey_with_gaps_and_a_users_model_ignores_the_scale_of_weights():
 
 
 @pytest.mark.parametrize(
+    "options",
+    [
+        {"covariates": "same,empty"},
+        {"covariates": "rare,gappy", "min_cell": 0, "towards": "both", "better": "higher"},
+        {"min_size": 5000},
+        {"penalty": 500},
+        {"cluster": "ward", "strata": "sex"},
+        {"outcome": "cost", "method": "effect", "penalty": 0},
+    ],
+    ids=str,
+)
+def test_awkward_small_studies_give_a_clean_report(options, tmp_path):
+    rng, table = np.random.default_rng(0), patients(300)
+    table = table.assign(same=1, empty=np.nan, rare=rng.zipf(2, 300).astype(str) + "x")
+    table = table.assign(gappy=table.age.where(table.sex == "F"), ward=rng.integers(0, 8, 300))
+    table["cost"] = rng.lognormal(8, 2, 300) * table.died
+    usual = {"treatment": "idle", "covariates": "frail,age", "method": "effect,cass,mcass,wcass"}
+    study = fw.scan(table, **ROLES | QUICK | usual | {"replicates": 39} | options)
+    assert not any(each.confirmed for each in study.scans)
+    assert all((each.rule is None) == (each.effect is None) for each in study.scans[:2])
+    study.save(tmp_path)
+    assert not any("nan" in path.read_text() for path in (tmp_path / "tables").iterdir())
+
+
+@pytest.mark.parametrize(
     ("options", "message"),
     [
         ({"treatment": "site"}, "compares two"),
         ({"treatment": "harmfull"}, "Did you mean 'harmful'"),
         ({"method": "tess"}, "no 'tess'"),
         ({"method": "cass", "outcome": "age"}, "need an event"),
+        ({"method": "cass", "towards": "both", "replicates": 19}, "39 or more"),
         ({"rows": 150}, "too few to find a subgroup"),
     ],
 )

@@ -39,6 +39,14 @@ def test_frailty_that_the_outcome_model_missed_is_not_taken_for_an_effect():
     assert np.array_equal(EffectScan(features, scores).find(1, 0).mask(features), inside)
 
 
+def test_a_large_study_gives_a_short_rule_even_with_a_poor_outcome_model():
+    rng, n = np.random.default_rng(0), 20_000
+    x, w = rng.normal(size=(n, 6)), rng.integers(0, 2, n) * 1.0
+    y = rng.normal(size=n) + x[:, 1] + w * (2 * (x[:, 0] > 0) + 0.25 * x[:, 1:].sum(axis=1))
+    scores = Scores.of(y, w, np.tile([0.0, 1.0], (n, 1)), np.full((n, 2), 0.5), Design.of(n))
+    assert str(EffectScan(Features.of(x), scores).find(1, 0)) == "x0 is 0 or more"
+
+
 def test_people_of_no_weight_have_no_say():
     features, _, inside = study(0)
     scores = study(0, effect=0.4, weights=~inside * 7.0)[1]

@@ -93,6 +93,7 @@ def comparison_blocks(comparison: PropensityComparison, wording: Wording) -> lis
     def panels(ax: Axes) -> None:
         for kind, each in zip(("scores", "box", "slope"), style.panels(ax, 3), strict=True):
             draw_comparison(comparison, each, wording, kind)
+            each.set(title=style.wrap(each.get_ylabel(), 24), ylabel="")
 
     reading = (
         "Left: the arms' propensities, which should cover the same range. Middle: their quartiles "

@@ -132,9 +132,9 @@ def _meaning(finding: Finding, wording: Wording) -> str:
     if part := _shown(finding, wording).get("subgroup"):
         gap, baseline = (number(100 * v, 1) for v in (part.risk_difference, part.baseline_risk))
         split = (
-            f"Of their risk difference of {gap} percentage points, {baseline} is baseline risk, "
-            "which they would have had without the treatment. The remainder mixes the treatment's "
-            "effect with the luck of the search. "
+            f"Of the risk difference of {gap} percentage points, {baseline} is baseline risk, "
+            "which these people would have had without the treatment. The remainder mixes the "
+            "treatment's effect with the luck of the search. "
         )
     if not (effect := finding.effect):
         return f"{split}Too few held-out people were left to estimate the treatment's own effect."
@@ -146,7 +146,7 @@ def _meaning(finding: Finding, wording: Wording) -> str:
     return (
         f"{split}When the scan is repeated on some people and its subgroup is measured on the "
         f"others, the treatment's own effect is {wording.effect(effect)}, "
-        f"which {verdict} ({p_phrase(finding.effect_p_value)})."
+        f"which {verdict} (corrected {p_phrase(finding.effect_p_value)})."
     )
 
 

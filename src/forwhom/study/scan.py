@@ -19,6 +19,7 @@ from forwhom.data.features import require_columns
 from forwhom.data.files import read_table
 from forwhom.report.blocks import Report, Section
 from forwhom.report.disclosure import Count
+from forwhom.report.plots import plot_figure
 from forwhom.report.scan_study import adjustment_section, people_section, scan_report
 from forwhom.report.wording import Wording
 from forwhom.study import prepare
@@ -86,11 +87,15 @@ class ScanStudy:
             found += each.scans.sections(wording)
             checks.append(adjustment_section(each.propensity_models, wording))
             people.append((cohort, each.average, wording))
-        return scan_report([*found, people_section(people), *checks], [w for *_, w in people])
+        return scan_report([people_section(people), *found, *checks], [w for *_, w in people])
 
     def save(self, out: str | os.PathLike) -> Path:
         """Write the output folder, which holds aggregates only."""
         return write_output(out, self.report, self.to_dict(), self.source)
+
+    def plot(self, name: str, ax: Any = None) -> Any:
+        """One of the report's figures, by the name of its file, as matplotlib axes."""
+        return plot_figure(self.report, name, ax)
 
     def summary(self) -> str:
         return self.report.summary()

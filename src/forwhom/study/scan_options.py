@@ -1,8 +1,8 @@
 """The options of a scan, the same in the command, in Python and in the study file."""
 
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import Field, ValidationInfo, field_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from forwhom.study.options import EffectOptions, Names
 
@@ -49,3 +49,13 @@ class ScanOptions(EffectOptions):
         if unknown := [name for name in names if name not in choices]:
             raise ValueError(f"There is no {unknown[0]!r}")
         return list(dict.fromkeys(names))
+
+    @model_validator(mode="after")
+    def _enough_replicates(self) -> Self:
+        needed = 20 * len(self.treatment) * (2 if self.towards == "both" else 1) - 1
+        if self.method != ["effect"] and self.replicates < needed:
+            raise ValueError(
+                f"With {self.replicates} replicates, no corrected p-value could reach 0.05. "
+                f"Set --replicates to {needed} or more"
+            )
+        return self

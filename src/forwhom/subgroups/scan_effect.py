@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from forwhom.adjust.models import is_binary
 from forwhom.adjust.scores import Scores
 from forwhom.core.seeds import generator
 from forwhom.data.features import Features
@@ -17,6 +18,7 @@ LEAST_OF_RARER_ARM, LEAST_SHARE, AMPLE_SIZE = 40, 0.04, 2000
 _MOST_RESTARTS, _RESTART_CELLS = 30, 10_000_000
 # The scan between arms overrates small subgroups, where an effect also adds to the variance.
 _BETWEEN_ARMS = 0.75
+_PLENTY = 50.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,36 +39,49 @@ class EffectScan:
 
     def find(self, sign: int, seed: int) -> Rule | None:
         """The best rule for an effect above the average (`sign` 1) or below it (-1)."""
-        n, p = self.features.values.shape
-        restarts = int(np.clip(_RESTART_CELLS / (n * p), RESTARTS // 2, _MOST_RESTARTS))
-        entry = self.penalty * np.log(p) / 2  # more columns give luck more chances
-        size = max(testable_size(self.scores), self.min_size, self.min_cell)
         best, rule = 0.0, None
         for k, (evidence, way) in enumerate(self._views):
-            least = size * np.count_nonzero(evidence.weights) // n
-            options = generator(seed, k), self.penalty, least, restarts, entry
-            score, kept = self._scanner.search(evidence, sign * way, *options)
+            score, kept = self._search(evidence, sign * way, generator(seed, k))
             score *= _BETWEEN_ARMS if k == 0 else 1.0
             if kept is not None and score > best:
                 inside = self._scanner.mask(kept)
                 between = sign * _departure(self._views[0][0], inside)
                 if between > abs(_departure(evidence, inside)) / 2:
                     best, rule = score, self._scanner.rule(kept)
+            if k == 0 and best > _PLENTY / 2:
+                break  # the safe scan has all the evidence it needs
         return rule
+
+    def _search(
+        self, evidence: Evidence, sign: int, rng: np.random.Generator
+    ) -> tuple[float, np.ndarray | None]:
+        n, p = self.features.values.shape
+        restarts = int(np.clip(_RESTART_CELLS / (n * p), RESTARTS // 2, _MOST_RESTARTS))
+        size = max(testable_size(self.scores), self.min_size, self.min_cell)
+        least = size * np.count_nonzero(evidence.weights) // n
+
+        def search(penalty: float) -> tuple[float, np.ndarray | None]:
+            entry = penalty * np.log(p) / 2  # more columns give luck more chances
+            return self._scanner.search(evidence, sign, rng, penalty, least, restarts, entry)
+
+        score, kept = search(self.penalty)
+        # With plenty of evidence any trifle would pay for its condition, so the price rises too.
+        shorter = search(self.penalty * score / _PLENTY)[1] if score > _PLENTY else None
+        return score, kept if shorter is None else shorter
 
     @cached_property
     def _views(self) -> list[tuple[Evidence, int]]:
         """The evidence between arms, then within each; and which way a larger effect moves it."""
         scores = self.scores
         y, w = scores.residuals()
-        precision = _precision(scores.outcome - y) if _is_binary(scores) else 1.0
+        precision = _precision(scores.outcome - y) if is_binary(scores.outcome) else 1.0
         views = [(_gaussian(y, w, scores.design.weights * precision), 1)]
         for arm in () if scores.is_dose else (1, 0):
             own, other = scores.received == arm, scores.expected[:, 1 - arm]
             weights = scores.design.weights * own
             if not weights.any():
                 continue
-            if _is_binary(scores):
+            if is_binary(scores.outcome):
                 evidence = _bernoulli(scores.outcome, other, weights)
             else:
                 evidence = _gaussian(scores.outcome - other, own * 1.0, weights)
@@ -84,10 +99,6 @@ def testable_size(scores: Scores) -> int:
     rarer = n if scores.is_dose else min(np.sum(scores.received == arm) for arm in (0, 1))
     enough = min(LEAST_OF_RARER_ARM * n / max(rarer, 1), n / 3)
     return int(max(enough, min(LEAST_SHARE * n, AMPLE_SIZE)))
-
-
-def _is_binary(scores: Scores) -> bool:
-    return bool(((scores.outcome == 0) | (scores.outcome == 1)).all())
 
 
 def _precision(risks: np.ndarray) -> np.ndarray:
