@@ -11,6 +11,7 @@ _HOMES = {
     "Estimate": "core.estimate",
     "ForestDML": "effects.learners",
     "ForwhomError": "core.errors",
+    "ForwhomWarning": "core.errors",
     "HazardBooster": "hazard.booster",
     "InputError": "core.errors",
     "PolicyTree": "policy.tree",
@@ -18,8 +19,16 @@ _HOMES = {
     "analyze": "study.analyze",
     "analyze_hazard": "study.hazard",
     "balance": "adjust.balance",
+    "calibration": "effects.heterogeneity",
+    "causal_tree": "subgroups.causal_tree",
+    "compare_policies": "policy.value",
     "compare_propensity_models": "adjust.comparison",
     "describe": "study.describe",
+    "effect_along": "subgroups.profiles",
+    "effect_quintiles": "subgroups.profiles",
+    "effects_by_baseline_risk": "subgroups.compare",
+    "group_effects": "subgroups.compare",
+    "linear_projection": "effects.heterogeneity",
     "load": "core.model_file",
     "match": "adjust.matching",
     "predict": "study.predict",
@@ -28,6 +37,8 @@ _HOMES = {
     "save": "core.model_file",
     "scan": "study.scan",
     "scan_subsets": "subgroups.scan",
+    "targeting_curves": "effects.curves",
+    "variation_test": "effects.heterogeneity",
 }
 
 __all__ = sorted(_HOMES)

@@ -1,6 +1,8 @@
 """Who could have had either treatment, and what sets the others apart."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -83,37 +85,57 @@ def assess_overlap(
     empty = (out_of_reach & own[:, arms]).sum() < expected / 4 and expected > 1
     if not (share > POOR_SHARE or (share > EMPTY_SHARE and empty)):
         return Overlap(*facts, ~outside)
-    marker = best_marker(features, outside, design.weights)
-    if marker is None:
-        return Overlap(*facts, ~outside, poor=True)
-    meets = marker.mask(features)
-    among = (np.average(meets[rows], weights=design.weights[rows]) for rows in (outside, ~outside))
-    return Overlap(*facts, ~outside, True, marker, (float(next(among)), float(next(among))))
+    scarcest = arms[out_of_reach.sum(axis=0).argmax()]
+    marker = _widest_without(features, own[:, scarcest], design.weights)
+    if marker and marker.mask(features)[outside].mean() > 0.5:
+        # A plain rule keeps people from the arm. Models blur its edge, so the rule itself decides.
+        outside |= marker.mask(features)
+    else:
+        marker = _best_marker(features, outside, design.weights)
+    meets = marker.mask(features) if marker else np.zeros(len(design))
+    left, kept = (design.linearize(meets, rows)[0] for rows in (outside, ~outside))
+    return Overlap(*facts, ~outside, True, marker, (left, kept))
 
 
-def best_marker(features: Features, marked: np.ndarray, weights: np.ndarray) -> Condition | None:
-    """The condition on one column that best tells the marked people from the rest."""
-    bins, best, best_gain = Bins.fit(features, max_bins=100), None, 0.0
-    centred = weights * (marked - np.average(marked, weights=weights))
+def _best_marker(features: Features, marked: np.ndarray, weights: np.ndarray) -> Condition | None:
+    """The condition that best tells the marked people from the rest."""
+    centred, total = weights * (marked - np.average(marked, weights=weights)), weights.sum()
+
+    def contrast(excess: np.ndarray, size: np.ndarray) -> np.ndarray:
+        return excess / np.sqrt(np.maximum(size * (total - size), 1e-6))
+
+    return _best_condition(features, centred, weights, contrast)
+
+
+def _widest_without(features: Features, had: np.ndarray, weights: np.ndarray) -> Condition | None:
+    """The condition met by the most people, and by nobody who `had` the arm."""
+    return _best_condition(features, had * 1.0, weights, lambda count, size: size * (count == 0))
+
+
+def _best_condition(
+    features: Features,
+    values: np.ndarray,
+    weights: np.ndarray,
+    score: Callable[[np.ndarray, np.ndarray], np.ndarray],
+) -> Condition | None:
+    """The condition on one column with the best `score` of its people's two sums."""
+    bins, best, best_score = Bins.fit(features, readable=True), None, 0.0
     for j, codes in enumerate(bins.by_column(features)):
-        excess, size = np.bincount(codes, centred, 256), np.bincount(codes, weights, 256)
+        sums = np.array([np.bincount(codes, each, 256) for each in (values, weights)])
         order = np.arange(bins.sizes[j])
         if bins.nominal[j]:
-            order = np.argsort(excess[order] / np.maximum(size[order], 1e-12))
-        for run in (order, order[::-1]):
-            for missing in (False, True):
-                inside = np.append(0, np.cumsum(excess[run])) + missing * excess[MISSING]
-                weight = np.append(0, np.cumsum(size[run])) + missing * size[MISSING]
-                gains = inside / np.sqrt(np.maximum(weight * (size.sum() - weight), 1e-6))
-                if gains.max() > best_gain + 1e-6:
-                    best_gain, best = gains.max(), bins.condition(j, run[: gains.argmax()], missing)
+            order = np.argsort(sums[0, order] / np.maximum(sums[1, order], 1e-12))
+        for run, missing in product((order, order[::-1]), (False, True)):
+            scores = score(*np.column_stack([missing * sums[:, MISSING], sums[:, run]]).cumsum(1))
+            if scores.max() > best_score + 1e-6:
+                best, best_score = bins.condition(j, run[: scores.argmax()], missing), scores.max()
     return best
 
 
 def _no_overlap(
     features: Features, treatment: Treatment, marked: np.ndarray, design: Design
 ) -> InputError:
-    marker = best_marker(features, marked, design.weights)
+    marker = _best_marker(features, marked, design.weights)
     column = marker.column.name if marker else features.names[0]
     return InputError(
         f"There is no overlap: the covariates all but decide {treatment.name!r}, so there are no "

@@ -65,7 +65,9 @@ class Estimate:
 
 def estimates_frame(estimates: Mapping[Any, Estimate]) -> pd.DataFrame:
     """One row for each named estimate."""
-    return pd.DataFrame([each.to_dict() for each in estimates.values()], index=list(estimates))
+    return pd.DataFrame(
+        [each.to_dict() for each in estimates.values()], index=pd.Index(list(estimates))
+    )
 
 
 def intervals_frame(

@@ -1,12 +1,22 @@
 """`analyze`: the whole study, in order."""
 
-from importlib import import_module
 from typing import Any
 
 from forwhom.core.parallel import serial_blas
 from forwhom.core.progress import announce
 from forwhom.data.files import read_table
-from forwhom.study import averages, overview, prepare, shapes
+from forwhom.study import (
+    averages,
+    groups,
+    overview,
+    policies,
+    prepare,
+    responders,
+    scans,
+    sensitivity,
+    shapes,
+    variation,
+)
 from forwhom.study.options import AnalyzeOptions
 from forwhom.study.result import Comparison, Study
 from forwhom.study.stage import Stage
@@ -46,16 +56,8 @@ def analyze(
             overview.run(adjusted, means, model, chosen, **own_models),
             shapes.run(adjusted, chosen, outcome_model),
             comparisons,
-            stage and _part("policies", stage),
+            policies.run(stage) if stage else None,
         )
-
-
-def _part(name: str, *arguments: Any) -> Any:
-    try:
-        module = import_module(f"forwhom.study.{name}")
-    except ModuleNotFoundError:
-        return None
-    return module.run(*arguments)
 
 
 def _compare(
@@ -65,12 +67,15 @@ def _compare(
     stage: Stage | None,
     options: AnalyzeOptions,
 ) -> Comparison:
-    hidden = _part("sensitivity", adjusted.whole.contrast(arm), options)
-    if stage is None:
-        return Comparison(means, hidden)
+    sample = adjusted.whole.contrast(arm)
+    hidden = sensitivity.run(sample, options)
+    if stage is None:  # groups that were named in advance need no split
+        alpha = 0.05 / (adjusted.whole.scores.n_arms - 1)
+        named = groups.in_advance(sample, options, alpha) if options.groups else None
+        return Comparison(means, hidden, groups=named)
     stage = stage.contrast(arm)
-    parts = (_part(name, stage) for name in ("variation", "groups", "responders", "scans"))
-    return Comparison(means, hidden, *parts)
+    found = variation.run(stage), groups.run(stage), responders.run(stage), scans.run(stage)
+    return Comparison(means, hidden, *found)
 
 
 def _columns_used(options: AnalyzeOptions) -> list[str | None]:

@@ -15,7 +15,7 @@ from forwhom.core.seeds import derive
 from forwhom.data.cohort import Cohort
 from forwhom.data.features import numbers, require_columns
 from forwhom.data.roles import Roles, choose_columns, make_cohort
-from forwhom.effects.causal_forest import CausalForest
+from forwhom.effects.stack import EffectStack
 from forwhom.study.options import AnalyzeOptions
 from forwhom.study.stage import Sample, Stage
 
@@ -120,8 +120,7 @@ def with_effect_models(stage: Stage) -> Stage:
 
 
 def fit_effect_model(sample: Sample, options: AnalyzeOptions) -> Any:
-    model = CausalForest(
-        200,
+    model = EffectStack(
         modifiers=sample.modifiers.names,
         n_jobs=options.jobs,
         random_state=derive(options.seed, "effects"),

@@ -14,12 +14,19 @@ from forwhom.report.blocks import Paragraph, Report, Section
 from forwhom.report.plots import plot_figure
 from forwhom.report.wording import Wording
 from forwhom.study.averages import Averages
+from forwhom.study.groups import Groups
 from forwhom.study.options import AnalyzeOptions
 from forwhom.study.output import write_output
+from forwhom.study.overview import Overview
+from forwhom.study.policies import Policies
 from forwhom.study.prepare import Adjusted
+from forwhom.study.responders import Responders
+from forwhom.study.scans import Scans
+from forwhom.study.sensitivity import HiddenConfounding
 from forwhom.study.shapes import Shapes
 from forwhom.study.stage import Stage
 from forwhom.study.study_file import StudyFile
+from forwhom.study.variation import Variation
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,11 +34,11 @@ class Comparison:
     """One arm against the reference. The last four are None in a study too small to split."""
 
     averages: Averages
-    sensitivity: Any
-    heterogeneity: Any = None
-    groups: Any = None
-    responders: Any = None
-    scans: Any = None
+    sensitivity: HiddenConfounding
+    heterogeneity: Variation | None = None
+    groups: Groups | None = None
+    responders: Responders | None = None
+    scans: Scans | None = None
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -58,10 +65,10 @@ class Study:
     stage: Stage | None
     too_small: str | None
     effect_model: Any
-    overview: Any
+    overview: Overview
     shapes: Shapes
     comparisons: tuple[Comparison, ...]
-    policies: Any
+    policies: Policies | None
 
     @property
     def n(self) -> int:
@@ -77,23 +84,23 @@ class Study:
         return self.comparisons[0].averages.crude
 
     @property
-    def heterogeneity(self) -> Any:
+    def heterogeneity(self) -> Variation | None:
         return self.comparisons[0].heterogeneity
 
     @property
-    def groups(self) -> Any:
+    def groups(self) -> Groups | None:
         return self.comparisons[0].groups
 
     @property
-    def responders(self) -> Any:
+    def responders(self) -> Responders | None:
         return self.comparisons[0].responders
 
     @property
-    def scans(self) -> Any:
+    def scans(self) -> Scans | None:
         return self.comparisons[0].scans
 
     @property
-    def sensitivity(self) -> Any:
+    def sensitivity(self) -> HiddenConfounding:
         return self.comparisons[0].sensitivity
 
     @property
@@ -123,9 +130,7 @@ class Study:
             sections.append(_too_small_section(self.too_small))
         sections += [section for each, words in pairs for section in each.search_sections(words)]
         sections += self.policies.sections(wording) if self.policies else []
-        sections += [
-            s for each, words in pairs if each.sensitivity for s in each.sensitivity.sections(words)
-        ]
+        sections += [s for each, words in pairs for s in each.sensitivity.sections(words)]
         sections += self.overview.closing_sections(wording)
         return self.overview.report(wording, sections)
 
