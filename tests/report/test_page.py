@@ -14,7 +14,7 @@ from forwhom.core.errors import ForwhomError
 from forwhom.core.estimate import Estimate
 from forwhom.core.result import Result
 from forwhom.report import style
-from forwhom.report.blocks import Figure, Paragraph, Report, Section, Table
+from forwhom.report.blocks import Figure, Folded, Paragraph, Report, Section, Table
 from forwhom.report.disclosure import Disclosure
 from forwhom.report.page import render
 from forwhom.report.plots import plot_figure
@@ -26,7 +26,8 @@ LABELS = ["<b>bold</b> & co", "$5 to $10", "=A1+B1", 'id="x" url(#y)', "年齢",
 def report_about(label):
     table = Table(label, label, pd.DataFrame({label: [label], "Effect (95% CI)": [EFFECT]}), label)
     figure = Figure(label, label, lambda ax: style.forest(ax, {label: EFFECT}, label), label)
-    section = Section(label, label, [Paragraph(label, label), table, figure, figure], [label])
+    folded = Folded(label, [figure])
+    section = Section(label, label, [Paragraph(label, label), table, figure, folded], [label])
     return Report(label, [section], {label: label})
 
 
@@ -37,7 +38,7 @@ def test_a_label_stays_text_in_every_format(label):
     assert all(re.fullmatch(r"(\w+/)?[\w-]+\.\w+", name) for name in files)
     assert "<b>bold" not in files["report.html"]
     drawings = [text for name, text in files.items() if name.endswith(".svg")]
-    assert len(drawings) == 2
+    assert len(drawings) == files["report.html"].count("<svg") == 2
     assert label.replace("\x07", "") in ElementTree.fromstring(drawings[0]).itertext()
     (text,) = (text for name, text in files.items() if name.endswith(".csv"))
     heading, row = csv.reader(io.StringIO(text))

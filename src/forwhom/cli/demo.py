@@ -19,6 +19,10 @@ def command(out: Out = Path("forwhom-demo")) -> None:
     from forwhom.study.output import check_output
 
     check_output(out / "hazard")
+    typer.echo(
+        "An example from Hernán and Robins, Causal Inference: What If, on NCHS data. Its only\n"
+        "outcome is weight, so it is no guide to whether anyone should quit smoking.\n"
+    )
     run_study("analyze", examples.NHEFS, examples.NHEFS_STUDY, out)
     typer.echo()
     publish(demo, out / "hazard")

@@ -1,7 +1,7 @@
 """What a report is made of. All text is plain: markup in it is shown, never obeyed."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar
 
@@ -34,7 +34,7 @@ class Table:
     """Also written to tables/<id>.csv. Cells are text, numbers, `Estimate`s or None.
 
     The frame's index is not shown. A first cell that starts with spaces is indented. A
-    `folded` table, of detail that a figure sums up, opens with a click and is not printed.
+    `folded` table, of detail that a figure sums up, opens with a click, and in print.
 
     Four fields guard small counts. `counts` are the columns that count people, whose
     totals are taken to be known. `out_of` maps a count to the column that it is a part of, such as
@@ -68,7 +68,15 @@ class Figure:
     width: float = 6.8
 
 
-Block = Heading | Paragraph | Bullets | Table | Figure
+@dataclass(frozen=True, eq=False)
+class Folded:
+    """Detail for the analyst, or what was not confirmed. It opens with a click, and in print."""
+
+    title: str
+    blocks: Sequence["Block"]
+
+
+Block = Heading | Paragraph | Bullets | Table | Figure | Folded
 Named = TypeVar("Named", Table, Figure, "Section")
 
 
@@ -93,13 +101,18 @@ class Report:
 
     def named(self, kind: type[Named]) -> dict[str, Named]:
         """The tables, or the figures, under the names of their files."""
-        blocks = (block for section in self.sections for block in section.blocks)
+        blocks = _unfolded(block for section in self.sections for block in section.blocks)
         return by_name([block for block in blocks if isinstance(block, kind)])
 
     def summary(self) -> str:
         """The question and its answers, as plain text."""
         answered = (section for section in self.sections if section.answers)
         return "\n\n".join([self.title, *(f"{s.title}\n  {' '.join(s.answers)}" for s in answered)])
+
+
+def _unfolded(blocks: Iterable[Block]) -> Iterator[Block]:
+    for block in blocks:
+        yield from _unfolded(block.blocks) if isinstance(block, Folded) else [block]
 
 
 def by_name(items: Sequence[Named]) -> dict[str, Named]:

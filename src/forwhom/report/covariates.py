@@ -3,8 +3,6 @@
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.collections import PolyCollection
-from matplotlib.colors import LinearSegmentedColormap
 
 from forwhom.adjust.balance import Balance
 from forwhom.adjust.description import as_levels_if_few, summarise
@@ -12,11 +10,11 @@ from forwhom.data.cohort import Cohort
 from forwhom.data.features import Column
 from forwhom.report import style
 from forwhom.report.blocks import Figure
+from forwhom.report.diagrams import heat_map
 from forwhom.report.numbers import number
 from forwhom.report.wording import Wording
 
 MOST_DISTRIBUTIONS, MOST_LEVELS, MOST_CORRELATED = 3, 4, 20
-_SHADES = LinearSegmentedColormap.from_list("correlation", [style.ORANGE, "#f7f8f9", style.BLUE])
 
 
 def distributions_figure(
@@ -109,19 +107,9 @@ def correlations_figure(correlations: pd.DataFrame) -> Figure | None:
 
 
 def _draw_heat(correlations: pd.DataFrame, ax: Axes) -> None:
-    n, (rows, columns) = len(correlations), np.tril_indices(len(correlations), -1)
-    values = correlations.to_numpy()[rows, columns]
-    corners = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)]) / 2
-    squares = np.column_stack([columns, rows])[:, None] + corners
-    shades = _SHADES((values + 1) / 2)
-    ax.add_collection(PolyCollection(list(squares), facecolors=shades, edgecolors="white"))
-    for x, y, value in zip(columns.tolist(), rows.tolist(), values, strict=True):
-        if abs(value) >= (0.3 if n > 12 else 0):
-            text, color = number(value, 1 if n > 12 else 2), "white" if value > 0.6 else style.INK
-            ax.text(x, y, text, ha="center", va="center_baseline", size=7.5, color=color)
-    names = [f"{style.wrap(name, 34, 1)} [{k}]" for k, name in enumerate(correlations, start=1)]
-    style.label_rows(ax, names, width=44, lines=1)
-    ax.set_xticks(range(n - 1), [f"[{k}]" for k in range(1, n)], size=7.5)
-    ax.set_xlim(-0.5, n - 1.5)
-    ax.tick_params(length=0)
-    ax.spines["bottom"].set_visible(False)
+    n, values = len(correlations), correlations.to_numpy()
+    lower = np.where(np.tri(n, k=-1), values, np.nan)[:, :-1]
+    least, places = (0.3, 1) if n > 12 else (0.0, 2)
+    texts = [[number(r, places) if abs(r) >= least else "" for r in row] for row in lower]
+    names = [f"{name} [{k}]" for k, name in enumerate(correlations, start=1)]
+    heat_map(ax, lower, texts, names, [f"[{k}]" for k in range(1, n)], (style.ORANGE, style.BLUE))

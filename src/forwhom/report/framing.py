@@ -1,6 +1,6 @@
 """What frames the findings: the question, the assumptions, and the methods of adjustment."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -20,6 +20,7 @@ class Setting:
     target: str
     n_folds: int
     is_trial: bool
+    test_after: str | None
     own_learners: tuple[str | None, str | None]
 
 
@@ -69,7 +70,12 @@ def adjustment_methods(setting: Setting, is_trimmed: bool, wording: Wording) -> 
     blend = "a blend of penalised regression, gradient boosting and an honest random forest"
     exposure = "expected dose" if wording.is_dose else "propensity score"
     models = f"The outcome was modelled by {outcome or blend}"
-    if setting.is_trial:
+    if wording.kind == "time":  # Its models are described with the survival curves.
+        models = f"The {exposure} was modelled by {propensity or blend}"
+        models = (
+            "The chance of treatment was known. Scores were made" if setting.is_trial else models
+        )
+    elif setting.is_trial:
         models = f"The chance of treatment was known. {models}"
     elif propensity == outcome:
         models = f"The {exposure} and the outcome were each modelled by {outcome or blend}"
@@ -94,6 +100,22 @@ def adjustment_methods(setting: Setting, is_trimmed: bool, wording: Wording) -> 
     design = _design_parts(cohort.design)
     allowing = f", allowing for {listing(design)}" if design else ""
     return [*sentences, f"Confidence intervals were derived from the influence function{allowing}."]
+
+
+def with_split(section: Section, setting: Setting) -> Section:
+    """The section, ending with how the study was split for all that follows it."""
+    unit = "clusters" if setting.cohort.design.is_clustered else "people"
+    how = f"The {unit} were split at random into two halves"
+    if setting.test_after:
+        name, _, value = setting.test_after.rpartition("=")
+        how = f"The people were split into those with {name} up to {value} and those after"
+    text = (
+        f"Search enough subgroups and one will stand out by chance. {how}. Patterns are sought "
+        "among the first (the discovery people), and count as confirmed only if they hold among "
+        "the second (the confirmation people), whose outcomes had no part in the search."
+    )
+    blocks = [*section.blocks, Paragraph(text, "How findings are checked.")]
+    return replace(section, blocks=blocks, methods=[f"{how}, for discovery and for confirmation."])
 
 
 def assumptions_section(setting: Setting, concerns: list[str], wording: Wording) -> Section:

@@ -8,7 +8,7 @@ import jinja2
 import pandas as pd
 
 from forwhom.core.progress import announce
-from forwhom.report.blocks import Block, Figure, Paragraph, Report, Section, Table, by_name
+from forwhom.report.blocks import Block, Figure, Folded, Paragraph, Report, Section, Table, by_name
 from forwhom.report.disclosure import HIDDEN, Disclosure
 from forwhom.report.svg import to_svg
 from forwhom.report.tables import column_text, to_csv
@@ -40,6 +40,8 @@ def render(report: Report, disclosure: Disclosure) -> dict[str, str]:
 
     def item(block: Block) -> dict[str, Any]:
         content = next(prepared[type(block)]) if isinstance(block, Table | Figure) else {}
+        if isinstance(block, Folded):
+            content = {"inner": list(map(item, block.blocks))}
         return {"kind": type(block).__name__.lower(), "block": block, **content}
 
     sections = by_name([*report.sections, *_methods(report)])

@@ -79,7 +79,7 @@ def rows_height(n_rows: int, row: float = 0.26) -> float:
 def label_rows(ax: Axes, labels: Sequence[str], width: int = 38, lines: int = 2) -> np.ndarray:
     """Name the rows of a chart, the first at the top, and return their positions."""
     positions = np.arange(len(labels))
-    ax.set_yticks(positions, [wrap(label, width, lines) for label in labels])
+    ax.set_yticks(positions, [wrap(label, width, lines) for label in labels], linespacing=0.95)
     ax.set_ylim(max(len(labels), 1) - 0.4, -0.6)
     ax.tick_params(axis="y", length=0)
     ax.spines["left"].set_visible(False)
@@ -95,7 +95,7 @@ def forest(
     benefit_sign: int = 0,
 ) -> None:
     """A forest plot with its numbers at the right. A row without an estimate is a heading."""
-    label_rows(ax, list(estimates))
+    label_rows(ax, list(estimates), width=46)
     rows = {y: each for y, each in enumerate(estimates.values()) if each is not None}
     for y, text in enumerate(ax.get_yticklabels()):
         text.set_fontweight("normal" if y in rows else "bold")

@@ -64,7 +64,9 @@ def _margins(ax: Axes) -> tuple[float, float, float, float]:
     bottom = 0.16 + max(map(_height, x_labels), default=0) + _height(ax.get_xlabel())
     if (first := next(iter(ax.get_xticklabels()), None)) and first.get_rotation():
         bottom += max(map(_width, x_labels)) * (1 if first.get_rotation() == 90 else 0.72)
-    top = 0.1 + max(_height(ax.get_title("left")), _LINE if ax.texts else 0)
+    top = 0.1 + max(
+        _height(ax.get_title("left")), _LINE if any(_is_above(text, ax) for text in ax.texts) else 0
+    )
     if key := ax.get_legend():
         top = max(top, 0.1 + (key.get_window_extent().y1 - ax.bbox.y1) / ax.figure.dpi)
     return left, max([0.22, *beside]), bottom, top
@@ -73,6 +75,11 @@ def _margins(ax: Axes) -> tuple[float, float, float, float]:
 def _is_beside(text: Text, ax: Axes) -> bool:
     across = (ax.transAxes, ax.get_yaxis_transform())
     return text.get_transform() in across and text.get_position()[0] > 1
+
+
+def _is_above(text: Text, ax: Axes) -> bool:
+    upwards = (ax.transAxes, ax.get_xaxis_transform())
+    return text.get_transform() in upwards and text.get_position()[1] >= 1
 
 
 def _height(text: str) -> float:

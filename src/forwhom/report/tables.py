@@ -16,7 +16,9 @@ def column_text(cells: Sequence[Any], is_count: bool = False) -> list[str]:
     """One column's cells as text, all with the same number of decimal places."""
     places = decimals_of(*(cell for cell in cells if isinstance(cell, Estimate)))
     floats = [abs(float(c)) for c in cells if isinstance(c, float | np.floating) and np.isfinite(c)]
-    float_places = 0 if is_count else decimals_for(max(floats, default=0.0))
+    most = 0 if is_count else decimals_for(max(floats, default=0.0))
+    # Numbers that were rounded already gain no zeros, which would claim a precision they lack.
+    float_places = next((k for k in range(most) if all(round(x, k) == x for x in floats)), most)
 
     def text(cell: Any) -> str:
         if isinstance(cell, Estimate):

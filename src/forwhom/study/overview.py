@@ -80,7 +80,8 @@ class Overview:
         ]
         if self.effects is not None:
             importance = {column.label: share for column, share in self.importance.items()}
-            sections.append(individual_section(self.effects, design.weights, importance, wording))
+            individual = individual_section(self.effects, design.weights, importance, wording)
+            sections.append(framing.with_split(individual, self.setting))
         return sections
 
     def closing_sections(self, wording: Wording) -> list[Section]:
@@ -133,7 +134,7 @@ def run(
     return Overview(
         adjusted,
         averages,
-        framing.Setting(cohort, target, n_folds, is_trial, learners),
+        framing.Setting(cohort, target, n_folds, is_trial, options.test_after, learners),
         disclosure,
         _flow(adjusted.everyone.cohort, described, no_counterpart),
         dose_groups,
