@@ -96,8 +96,12 @@ def test_a_budget_holds_in_both_halves(stage, budget):
 def test_a_cost_above_any_benefit_means_treating_no_one(stage):
     found = policies.run(changed(stage, cost=40.0)).comparison
     assert found.untargeted == "Treat no one" and found["Tree of depth 3"].share_treated == 0
-    with pytest.raises(InputError, match="no arm"):
-        policies.run(changed(stage, cost={"aspirin": 1.0}))
+
+
+@pytest.mark.parametrize("fault", [{"cost": {"aspirin": 1.0}}, {"rule": "aspirin = 1"}])
+def test_a_faulty_cost_or_rule_is_refused_from_the_cohort_alone(stage, fault):
+    with pytest.raises(InputError, match="aspirin"):
+        policies.check(stage.whole.cohort, changed(stage, **fault).options)
 
 
 def test_a_users_rule_is_valued_alike_in_every_form(survey, stage):

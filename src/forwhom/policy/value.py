@@ -67,16 +67,12 @@ class PolicyComparison(Result):
         return {policy.name: policy for policy in self.policies}[name]
 
     def to_frame(self) -> pd.DataFrame:
-        table = estimates_frame({policy.name: policy.value for policy in self.policies})
-        table = table[["estimate", "lower", "upper"]].rename(columns={"estimate": "value"})
-        gains = estimates_frame({policy.name: policy.gain for policy in self.policies})
-        return table.assign(
-            share_treated=[policy.share_treated for policy in self.policies],
-            gain=gains["estimate"],
-            gain_lower=gains["lower"],
-            gain_upper=gains["upper"],
-            corrected_p=np.array([policy.p_value for policy in self.policies], float),
-        )
+        policies = {policy.name: policy for policy in self.policies}
+        table = pd.DataFrame({"share_treated": {k: p.share_treated for k, p in policies.items()}})
+        for kind in ("value", "gain", "gain_in_budget")[: 3 if self.budget else 2]:
+            found = estimates_frame({k: getattr(p, kind) for k, p in policies.items()})
+            table[[kind, f"{kind}_lower", f"{kind}_upper"]] = found[["estimate", "lower", "upper"]]
+        return table.assign(corrected_p=np.array([p.p_value for p in self.policies], float))
 
 
 def compare_policies(

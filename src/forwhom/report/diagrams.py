@@ -9,15 +9,25 @@ from matplotlib.colors import LinearSegmentedColormap, to_rgb
 from forwhom.data.tree import Node
 from forwhom.report import style
 
+MOST_LINES = 6
+
 
 def tree_height(root: Node) -> float:
-    return 0.3 + 0.62 * len(root.leaves())
+    """Inches, with room for the longest condition."""
+    texts = (str(each) for _, node in root.walk() for each in node.conditions)
+    lines = (style.wrap(text, _width(root), MOST_LINES).count("\n") + 1 for text in texts)
+    return 0.3 + len(root.leaves()) * (0.22 + 0.14 * max([2, *lines]))
+
+
+def _width(root: Node) -> int:
+    """Characters in a line of a box."""
+    return int(100 / (root.depth + 1.5))
 
 
 def draw_tree(ax: Any, root: Node, leaves: Sequence[str], colors: Sequence[str]) -> None:
     """From left to right, so that long conditions fit. Each leaf has its own text and colour."""
     columns = root.depth + 1.5
-    width, rows = int(95 / columns), iter(range(len(leaves)))
+    width, rows = _width(root), iter(range(len(leaves)))
 
     def box(x: float, y: float, text: str, color: str = style.GREY, shade: float = 0.07) -> None:
         face = 1 - shade * (1 - np.array(to_rgb(color)))
@@ -31,7 +41,7 @@ def draw_tree(ax: Any, root: Node, leaves: Sequence[str], colors: Sequence[str])
             k = next(rows)
             y, end = float(k), columns - 0.95
             ax.plot([x, end], [y, y], color=style.LIGHT, lw=1)
-            lines = (style.wrap(line, width + 2, 2) for line in leaves[k].splitlines())
+            lines = (style.wrap(line, width + 3, 2) for line in leaves[k].splitlines())
             box(end, y, "\n".join(lines), colors[k], 0.2)
         else:
             pairs = zip(node.children, node.conditions, strict=True)
@@ -39,7 +49,7 @@ def draw_tree(ax: Any, root: Node, leaves: Sequence[str], colors: Sequence[str])
             y, fork = (top + bottom) / 2, after - 0.08
             path = [x, fork, fork, after, fork, fork, after], [y, y, top, top, top, bottom, bottom]
             ax.plot(*path, color=style.LIGHT, lw=1)
-        box(x, y, style.wrap(text, width - 1, 3))
+        box(x, y, style.wrap(text, width, MOST_LINES))
         return y
 
     place(root, 0, "Everyone")

@@ -138,7 +138,7 @@ def _verdict(result: PolicyComparison, descriptions: Mapping[str, str], wording:
     pair, lead = f"“{result.untargeted}”", wording.effect(result.lead)
     if result.lead.lower > 0:
         return f"{opening} {pair} does better than “{result.runner_up}”, by {lead}{net}."
-    return f"{opening} Half the people cannot settle {pair} against “{result.runner_up}”."
+    return f"{opening} Nor was {pair} shown to do better than “{result.runner_up}”."
 
 
 def _terms(result: PolicyComparison, wording: Wording) -> str:
@@ -201,6 +201,6 @@ def _tree_blocks(name: str, tree: PolicyTree, recommended: bool) -> list[Block]:
         name,
         lambda ax: draw_rules(tree.rules_, ax),
         status + limits,
-        0.8 * tree_height(tree.rules_.root),
+        tree_height(tree.rules_.root),
     )
     return [figure, Bullets(tree.rules_.sentences())]

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from forwhom.core.errors import InputError
+from forwhom.data.cohort import Cohort
 from forwhom.policy.ranking import benefit_threshold, treat_above
 from forwhom.policy.tree import PolicyTree, action_costs
 from forwhom.policy.value import PolicyComparison, compare_policies
@@ -15,9 +16,11 @@ from forwhom.report import policies as report
 from forwhom.report.blocks import Section
 from forwhom.report.wording import Wording
 from forwhom.study.leading import leading_modifiers, thinned
+from forwhom.study.options import AnalyzeOptions
 from forwhom.study.stage import Sample, Stage
 
 RANKING, OWN = "Treat if benefit", "Your rule"
+_DOSE = "A rule, cost or budget needs a choice of arms, and this treatment is a dose. Leave it out."
 COLUMNS = {1: 200, 2: 30, 3: 12}  # by depth, how many of the leading modifiers a tree reads
 
 
@@ -74,6 +77,16 @@ class Policies:
         return {**own, **trees, RANKING: ranking}
 
 
+def check(cohort: Cohort, options: AnalyzeOptions) -> None:
+    """Refuse a faulty rule or cost before anything is fitted."""
+    if cohort.treatment.is_dose and (options.rule or options.cost or options.budget):
+        raise InputError(_DOSE)
+    if not cohort.treatment.is_dose:
+        _costs(options.cost, cohort.treatment.arms)
+    if options.rule:
+        follow_rule(options.rule, cohort.features, cohort.treatment.arms)
+
+
 def run(stage: Stage) -> Policies:
     if stage.whole.scores.is_dose:
         return Policies(stage, None, {})
@@ -98,14 +111,14 @@ def _compare(stage: Stage, sample: Sample, rules: dict[str, np.ndarray]) -> Poli
         rules,
         stage.benefit_sign,
         arms=Wording.of(sample.cohort).arms,
-        cost=_costs(stage),
+        cost=_costs(stage.options.cost, sample.cohort.treatment.arms),
         budget=stage.options.budget,
         seed=stage.seed("policies"),
     )
 
 
-def _costs(stage: Stage) -> np.ndarray:
-    cost, arms = stage.options.cost, stage.whole.cohort.treatment.arms
+def _costs(cost: float | dict[str, float], arms: tuple[str, ...]) -> np.ndarray:
+    """Each arm's cost beyond the reference's."""
     if not isinstance(cost, dict):
         return action_costs(cost, len(arms))
     if unknown := [name for name in cost if name not in arms]:
@@ -122,7 +135,7 @@ def _tree(stage: Stage, found: Sample, depth: int) -> PolicyTree:
     tree = PolicyTree(
         depth,
         min_leaf_size=max(25, options.min_cell, len(features) // 50),
-        cost=_costs(stage),
+        cost=_costs(options.cost, found.cohort.treatment.arms),
         budget=options.budget,
         max_bins=16 if depth == 3 and len(features) < 4000 else 32,
         max_levels=5,
@@ -140,7 +153,8 @@ def _tree(stage: Stage, found: Sample, depth: int) -> PolicyTree:
 
 def _net_benefits(stage: Stage, X: Any) -> np.ndarray:
     effects = np.transpose([model.predict(X) for model in stage.effect_models])
-    return stage.benefit_sign * effects - _costs(stage)[1:]
+    costs = _costs(stage.options.cost, stage.whole.cohort.treatment.arms)
+    return stage.benefit_sign * effects - costs[1:]
 
 
 def _without_few(arms: np.ndarray, min_cell: int) -> np.ndarray:
@@ -153,7 +167,7 @@ def _follow(rule: Any, stage: Stage, sample: Sample) -> np.ndarray:
     """What a user's rule gives each of these people."""
     cohort, whole = sample.cohort, stage.whole.cohort
     if cohort.treatment.is_dose:
-        raise InputError("A rule chooses among arms, and this treatment is a dose. Leave it out.")
+        raise InputError(_DOSE)
     arms, n_rows = cohort.treatment.arms, len(whole) + sum(n for _, n in whole.left_out)
     if isinstance(rule, str):
         return follow_rule(rule, cohort.features, arms)
