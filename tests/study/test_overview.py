@@ -54,7 +54,7 @@ def visible(html):
         ({"treatment": "mg", "dose": True}, ["each extra unit of mg", "A straight line"]),
         (
             {"outcome": "event", "time": "days", "horizon": 90},
-            ["time free of event up to 90", "more is better", "Independent censoring"],
+            ["time free of the event up to 90 days", "more is better", "Independent censoring"],
         ),
         ({"propensity": 0.5}, ["assigned at random", "same chances"]),
     ],

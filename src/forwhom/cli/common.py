@@ -18,6 +18,8 @@ from forwhom.data.reading import Reading
 from forwhom.study.options import split_names
 
 Command = Callable[..., None]
+# Lists whose items are free text, which keeps its commas.
+_ONE_AT_A_TIME = ("recode", "label")
 
 File = Annotated[
     Path, typer.Argument(metavar="FILE", help="CSV, TSV, Excel, Parquet, Stata, SPSS or SAS.")
@@ -63,8 +65,8 @@ def _place(parameter: inspect.Parameter) -> tuple[bool, bool]:
 
 
 def _value(name: str, typed: Any) -> Any:
-    """A list may be given at once or by repeating the flag. A recoding keeps its commas."""
-    if isinstance(typed, list) and name != "recode":
+    """A list may be given at once or by repeating the flag."""
+    if isinstance(typed, list) and name not in _ONE_AT_A_TIME:
         return [each for text in typed for each in split_names(text)]
     return typed
 
@@ -76,13 +78,13 @@ def _flag(name: str, field: FieldInfo) -> inspect.Parameter:
     text, flag = field.description or "", f"--{name.replace('_', '-')}"
     kind: Any = str
     metavar = "|".join(choices) or ("COL" if text.startswith("Column") else "VALUE")
-    if get_origin(field.annotation) is list:
-        kind, metavar = list[str], "VALUE" if name == "recode" else "A,B"
+    if get_origin(field.annotation) in (list, dict):
+        kind, metavar = list[str], "VALUE" if name in _ONE_AT_A_TIME else "A,B"
     elif set(kinds[1:] or kinds) <= {int, float, type(None)}:
         kind, metavar = int if int in kinds else float, "N"
     elif field.annotation is bool:
         kind, flag = bool, f"{flag}/--no-{flag[2:]}" if field.default else flag
-    if not field.is_required() and field.default not in (None, []) and kind is not bool:
+    if not field.is_required() and field.default not in (None, [], {}) and kind is not bool:
         default = ",".join(field.default) if isinstance(field.default, list) else field.default
         text += f"  [default: {default}]"
     option = typer.Option(flag, help=text, metavar=None if kind is bool else metavar)

@@ -20,6 +20,7 @@ _TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
+_TEMPLATES.filters["unbroken"] = lambda text: re.sub(r"\bp ([=<>]) ", "p\u00a0\\1\u00a0", text)
 _NUMERIC = re.compile(r"[<>−+]?[\d∞].{0,32}|[*–]?|Reference|Not estimable")
 
 

@@ -48,7 +48,8 @@ class Wording:
         if outcome.event is not None:
             is_plain = outcome.event.casefold() in _YES
             name = outcome.label if is_plain else f"{outcome.label} = {outcome.event}"
-            unit = split_unit(outcome.time_label or "")[1]
+            name = "the event" if name.casefold() in ("status", "event") else name
+            unit = _time_unit(outcome.time_label or "")
         label, dose_unit = split_unit(treatment.label)
         return cls(
             label if treatment.is_dose else treatment.label,
@@ -71,7 +72,7 @@ class Wording:
     def titled(self, title: str) -> str:
         """A section's title, which names its comparison if the report has several."""
         return (
-            f"{title}: {self.treated} against {self.control}" if self.is_one_of_several else title
+            f"{title} ({self.treated} against {self.control})" if self.is_one_of_several else title
         )
 
     @property
@@ -97,9 +98,12 @@ class Wording:
 
     @property
     def measure(self) -> str:
-        """What is affected: "risk of stroke", "mean weight" or "time free of stroke up to 5"."""
+        """What is affected: "risk of stroke", "mean weight" or "time free of stroke"."""
         if self.kind == "time":
-            until = f" up to {self.horizon:,g} {self.outcome_unit}" if self.horizon else ""
+            horizon = f"{self.horizon or 0:,g} {self.outcome_unit}"
+            until = (
+                f" up to {'' if self.outcome_unit else 'time '}{horizon}" if self.horizon else ""
+            )
             return f"time free of {self.outcome}{until}".rstrip()
         if self.kind == "binary":
             return f"{'risk' if self.benefit_sign < 0 else 'chance'} of {self.outcome}"
@@ -168,6 +172,12 @@ class Wording:
 
 
 NEUTRAL = Wording()
+
+
+def _time_unit(label: str) -> str:
+    """From "follow-up (days)", or from a name such as "days_to_death"."""
+    named = re.search(r"(?<![a-z])(hours|days|weeks|months|years)(?![a-z])", label.lower())
+    return split_unit(label)[1] or (named[0] if named else "")
 
 
 def _with_unit(text: str, unit: str) -> str:
