@@ -160,6 +160,15 @@ def test_rules_read_in_the_datas_own_words():
     assert repr(fw.PolicyTree(cost=1.5).fit(table, rewards).rules_) == "For everyone: wait."
 
 
+def test_a_saved_tree_gives_the_same_rules(tmp_path):
+    table, rewards, _ = awkward(0, 100, 3)
+    tree = fw.PolicyTree(3).fit(table, rewards)
+    fw.save(tree, tmp_path / "tree.fw")
+    loaded = fw.load(tmp_path / "tree.fw")
+    assert repr(loaded.rules_) == repr(tree.rules_)
+    assert (loaded.predict(table) == tree.predict(table)).all()
+
+
 def test_a_finer_grid_finds_a_cut_between_quantiles():
     X = np.arange(200.0)[:, None]
     rewards = np.column_stack([np.zeros(200), np.where(X[:, 0] >= 103, 1, -1)])
@@ -180,7 +189,7 @@ def test_a_hopeless_search_is_refused_with_its_length():
         ({}, [1.0, 2.0], "column for each"),
         ({}, [[1.0, np.nan], [0, 1]], "missing in 1 rows"),
         ({}, [[1.0, np.inf], [0, 1]], "finite"),
-        ({"depth": 0}, np.eye(2), "depth is 0"),
+        ({"depth": 1.5}, np.eye(2), "depth is 1.5"),
         ({"budget": 20}, np.eye(2), "share"),
         ({"cost": [1, 2, 3]}, np.eye(2), "cost"),
     ],
@@ -194,4 +203,5 @@ def test_faults_are_named(settings, rewards, words):
 def test_with_nothing_to_split_on_everyone_gets_the_best_action(X):
     rewards = np.tile([0.0, 2.0, 1.0], (len(X), 1))
     assert (fw.PolicyTree(3, min_leaf_size=9).fit(X, rewards).predict(X) == 1).all()
-    assert (fw.PolicyTree(3, budget=0.5).fit(X, rewards).predict(X) == 0).all()
+    for depth in (0, 3):
+        assert (fw.PolicyTree(depth, budget=0.5).fit(X, rewards).predict(X) == 0).all()

@@ -36,6 +36,8 @@ class BudgetSearch:
         return float(self.weights[rows[tree.actions(self.features)[rows] > 0]].sum())
 
     def tree(self, rows: np.ndarray, depth: int, limit: float) -> Node:
+        if depth == 0:  # Only a tree over budget comes here, and a lone leaf has one way down.
+            return Node(len(rows))
         if depth <= EXACT_DEPTH:
             return self._exact(rows, depth, limit)
         start = self.tree(rows, depth - 1, limit)

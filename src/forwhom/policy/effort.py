@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import joblib
 import numpy as np
 
 from forwhom.core.errors import InputError
@@ -15,6 +16,7 @@ MAX_LEVELS = 20
 # pair of splits. They are constants so that the same data give the same tree on every machine.
 _PER_CELL_PAIR, _PER_SPLIT_PAIR = 1e-9, 3e-9
 _PER_CALL = 1e-4
+_THREADS_FROM_SECONDS = 0.1  # below this, starting threads takes longer than they save
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,7 @@ class Effort:
         action_pairs = self.n_actions * (self.n_actions - 1) // 2
         rankings = [np.zeros(self.grid.n_cells)] * (action_pairs + 1)
         splits, width = Splits.of(self.grid, max_levels, rankings), len(self.grid.starts)
-        if self.depth == 1:
+        if self.depth <= 1:
             return (self.n_rows * width + len(splits)) * self.n_channels * _PER_CELL_PAIR, 0.0
         adding = self.n_rows * width**2 * self.n_channels * _PER_CELL_PAIR
         trying = len(splits) ** 2 * self.n_channels * _PER_SPLIT_PAIR + _PER_CALL
@@ -58,11 +60,14 @@ class Effort:
             levels = int(width)
         return levels
 
-    def require(self, max_levels: int, max_seconds: float) -> float:
-        """The seconds to expect, or a refusal."""
+    def threads(self, max_levels: int, max_seconds: float, n_jobs: int | None) -> int:
+        """How many threads the search can use, each with tables of its own; or a refusal."""
         seconds, gigabytes = self.needs(max_levels)
         if seconds <= max_seconds and gigabytes <= MAX_GIGABYTES:
-            return seconds
+            room = (
+                1 if seconds < _THREADS_FROM_SECONDS else 2 * MAX_GIGABYTES / max(gigabytes, 1e-3)
+            )
+            return n_jobs if n_jobs == 0 else min(joblib.effective_n_jobs(n_jobs), int(room))
         wait = "" if gigabytes > MAX_GIGABYTES else " To wait for it, raise max_seconds."
         raise InputError(
             f"A tree of depth {self.depth} on {self.n_rows:,} rows and "

@@ -20,9 +20,6 @@ from forwhom.data.tree import Node
 from forwhom.policy import budget, search
 from forwhom.policy.effort import MAX_LEVELS, Effort
 
-# Below this, starting threads takes longer than they save.
-_THREADS_FROM_SECONDS = 0.1
-
 
 @dataclass(frozen=True, eq=False, repr=False)
 class PolicyRules(Result):
@@ -101,12 +98,10 @@ class PolicyTree(BaseEstimator):
         channels = len(actions) - 1 + (2 if self.budget else self.min_leaf_size > 1)
         effort = Effort(grid, len(rows), self.depth, channels, len(actions))
         levels = self.max_levels or effort.affordable_levels()
-        quick = effort.require(levels, self.max_seconds) < _THREADS_FROM_SECONDS
+        threads = effort.threads(levels, self.max_seconds, self.n_jobs)
         gains = (net[:, 1:] - net[:, :1]) * weights[:, None]
         least = min(int(self.min_leaf_size), len(rows))
-        free = search.Search(
-            grid, grid.cells(features), gains, least, levels, 1 if quick else self.n_jobs
-        )
+        free = search.Search(grid, grid.cells(features), gains, least, levels, threads)
         root = free.tree(rows, self.depth)
         bound = budget.BudgetSearch(free, features, weights)
         # The margin forgives rounding, so that a budget of 0.3 admits 3 people of 10.
@@ -140,7 +135,7 @@ class PolicyTree(BaseEstimator):
         return self.rules_.plot(ax)
 
     def _check_settings(self) -> None:
-        ranges = {"depth": (1, 20), "min_leaf_size": (1, np.inf), "max_bins": (2, MAX_BINS)}
+        ranges = {"depth": (0, 20), "min_leaf_size": (1, np.inf), "max_bins": (2, MAX_BINS)}
         if self.max_levels is not None:
             ranges["max_levels"] = (2, MAX_LEVELS)
         for name, (low, high) in ranges.items():
@@ -168,7 +163,7 @@ class PolicyTree(BaseEstimator):
         self.grid_, caveats = {}, []
         wide = grid.bins.nominal & (np.diff(grid.starts) > levels)
         # Unconstrained, the best set of levels is found without trying each, up to a point.
-        is_solved = self.depth == 1 or (self.depth == 2 and wide.sum() == 1)
+        is_solved = self.depth <= 1 or (self.depth == 2 and wide.sum() == 1)
         wide &= not is_solved or self.min_leaf_size > 1 or binds
         for j, column in enumerate(features.columns):
             values = features.values[:, j]
