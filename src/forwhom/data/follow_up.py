@@ -44,6 +44,13 @@ class SpellRoles:
         """The column that says from when a row holds."""
         return self.visit or self.start
 
+    @property
+    def columns(self) -> list[str]:
+        """The columns that have a role other than covariate."""
+        times = self.begins, self.stop, self.origin
+        design = self.weights, self.cluster, self.strata
+        return [name for name in (self.id, *times, self.event, *design) if name]
+
     @classmethod
     def of(cls, named: Mapping[str, Any], columns: Collection[str]) -> "SpellRoles":
         """Columns called "id" and "start" take those roles if no others were named."""
@@ -70,16 +77,15 @@ def read_spells(
     causes: tuple[str, ...] | None = None,
 ) -> Spells:
     """Check and encode the table. For new rows, give the `columns` and `causes` of the model."""
-    names = [roles.id, roles.begins, roles.stop, roles.event, roles.origin]
     design_names = [roles.weights, roles.cluster, roles.strata]
-    named = [name for name in names + design_names if name]
-    require_columns(table.columns, [*named, *roles.categorical])
-    features = Features.like(columns, table) if columns else _covariates(table, roles, named)
+    require_columns(table.columns, [*roles.columns, *roles.categorical])
+    features = Features.like(columns, table) if columns else _covariates(table, roles)
     causes = causes or _causes(table[roles.event], roles)
     people = table[roles.id] if roles.id else np.arange(len(table))
     subject = pd.factorize(people, sort=True)[0]
     start, stop = _times(table, roles, subject)
-    event = sum(k * coding.flags(table[roles.event], c) for k, c in enumerate(causes, start=1))
+    flags = [k * coding.flags(table[roles.event], c) for k, c in enumerate(causes, start=1)]
+    event = np.sum(flags, axis=0)
     faults = {"identifier missing": subject < 0, "time missing": np.isnan(start + stop)}
     if not roles.visit:
         faults["event missing"] = np.isnan(event)
@@ -171,8 +177,8 @@ def _in_order(rows: np.ndarray, subject: np.ndarray, start: np.ndarray) -> np.nd
     return rows[np.lexsort([start[rows], subject[rows]])]
 
 
-def _covariates(table: pd.DataFrame, roles: SpellRoles, named: list[str]) -> Features:
-    names = choose_columns(list(table.columns), roles.covariates, roles.exclude, named)
+def _covariates(table: pd.DataFrame, roles: SpellRoles) -> Features:
+    names = choose_columns(list(table.columns), roles.covariates, roles.exclude, roles.columns)
     if clash := [name for name in names if name in (roles.stop, roles.event, roles.id)]:
         raise InputError(
             f"The column {clash[0]!r} is the identifier, the event or the end of follow-up, and "
@@ -191,7 +197,7 @@ def _causes(series: pd.Series, roles: SpellRoles) -> tuple[str, ...]:
         nothing = [each for each in others if len(others) == 1 or each.casefold() in _NO_EVENT]
     if cause in nothing:
         raise InputError(f"--cause and --censored are both {cause!r}. Change one.")
-    if others and not nothing or len(others) > MAX_CAUSES:
+    if (others and not nothing) or len(others) > MAX_CAUSES:
         raise InputError(
             f"The column {series.name!r} has the values {coding.listed([cause, *others])}. Say "
             "which means no event with --censored. The others count as competing causes, of "

@@ -24,6 +24,7 @@ from forwhom.hazard import answers, boosting, landmarks, validation
 from forwhom.hazard.grid import Grid
 from forwhom.hazard.interactions import Interactions, find_interactions
 from forwhom.hazard.levels import time_column
+from forwhom.hazard.model import LogHazard
 from forwhom.hazard.profiles import Bootstrap, Profile
 from forwhom.hazard.rows import Rows
 from forwhom.hazard.trees import MAX_DEPTH
@@ -141,7 +142,7 @@ class HazardBooster(BaseEstimator):
     def risk(
         self, X: Any, horizon: Any = None, landmark: Any = None, cause: Any = None
     ) -> np.ndarray:
-        """The chance of an event within `horizon` of `landmark`, for those event-free until then.
+        """The chance of an event within `horizon` of `landmark`, if event-free until then.
 
         Covariates are held at `X`, and competing causes are allowed for. The landmark defaults to
         the start of follow-up, and the horizon to `horizon_`.
@@ -161,11 +162,12 @@ class HazardBooster(BaseEstimator):
 
         Each row holds from its start time until the next row's. One row needs no start time.
         """
-        table, times = as_table(path, list(self._names())), _times(times, "times")
+        check_is_fitted(self, "models_")
+        table, times = as_table(path, list(self.feature_names_in_)), _times(times, "times")
         changes = _times(self._row_times(table), "The path's start time")
         if not len(table) or len(np.unique(changes)) < len(table):
             raise InputError(
-                f"A path is one person's rows, each with its own {self.roles_.begins or 'start'!r}. "
+                f"A path is one person's rows, with distinct {self.roles_.begins or 'start'!r}. "
                 "For many people with fixed covariates, use risk(X, horizon)."
             )
         if (times < changes.min()).any():
@@ -216,7 +218,7 @@ class HazardBooster(BaseEstimator):
         horizon = landmarks.checked_horizon(spells, self.horizon_ if horizon is None else horizon)
         times = landmarks.usual_landmarks(spells, horizon) if at is None else _times(at, "at")
 
-        def fit(train: Spells) -> list:
+        def fit(train: Spells) -> list[LogHazard]:
             return [each.model for each in self._tune(train)]
 
         return validation.validate(spells, fit, times, horizon, min_cell, self._seed(), self.n_jobs)
@@ -229,7 +231,7 @@ class HazardBooster(BaseEstimator):
         """Refits at the chosen depth and tree count, from which several profiles can be drawn."""
         recipe, size = self._recipe(), (self.max_depth_, self.n_trees_)
 
-        def fit(drawn: Rows, seed: int) -> Any:
+        def fit(drawn: Rows, seed: int) -> LogHazard:
             return boosting.fit_fixed(drawn, recipe, *size, seed)
 
         return Bootstrap.of(self._spells(rows), self._model(), fit, self._seed(), self.n_jobs)
@@ -238,9 +240,8 @@ class HazardBooster(BaseEstimator):
         self, rows: Any, check: Sequence[tuple[str, str]] = (), min_cell: int = 11
     ) -> Interactions:
         """Rank pairs on half of the subjects, and `check` these, or the top three, on the rest."""
-        pairs = [pair if isinstance(pair, str) else tuple(pair) for pair in check]
         least = max(5, -(-min_cell // 2))  # so that every side, of two corners, is safe to name
-        return find_interactions(self._spells(rows), pairs, least, self._seed())  # type: ignore[arg-type]
+        return find_interactions(self._spells(rows), check, least, self._seed())
 
     def _recipe(self) -> boosting.Recipe:
         limits = {
@@ -251,7 +252,7 @@ class HazardBooster(BaseEstimator):
         for name, (low, high) in limits.items():
             value = getattr(self, name)
             is_free = value is None and name != "max_bins"
-            if not (is_free or isinstance(value, Integral) and low <= int(value) <= high):
+            if not (is_free or (isinstance(value, Integral) and low <= int(value) <= high)):
                 raise InputError(f"{name} is {value!r}. Give a whole number from {low} to {high}.")
         for name, allowed in (("algorithm", list(_RECIPES)), ("quantiles", ["plain", "weighted"])):
             if getattr(self, name) not in allowed:
@@ -277,11 +278,7 @@ class HazardBooster(BaseEstimator):
     def _seed(self) -> int:
         return to_seed(self.random_state)
 
-    def _names(self) -> np.ndarray:
-        check_is_fitted(self, "models_")
-        return self.feature_names_in_
-
-    def _model(self, cause: Any = None) -> Any:
+    def _model(self, cause: Any = None) -> LogHazard:
         position = self._position(cause)
         return self.models_[position]
 

@@ -21,7 +21,11 @@ LARGE, _LARGE_FOLDS = 300_000, 2  # with more rows than this, two of the folds a
 
 @dataclass(frozen=True)
 class Recipe:
-    """What may be tried. A `regularised` recipe starts from curves, and stops a run that stalls."""
+    """What may be tried. A `regularised` recipe starts from curves, and stops a run that stalls.
+
+    `doubt` is the held-out log-likelihood that a small table can gain by luck. A model that gains
+    no more gives way to a constant, and one that gains little more is drawn towards it.
+    """
 
     growth: Growth
     depths: tuple[int, ...]
@@ -29,11 +33,14 @@ class Recipe:
     regularised: bool = True
     n_folds: int = 5
     patience: int = 40
+    doubt: float = 5.0
 
 
 PUBLISHED = Recipe(Growth(), (1, 2, 3, 4, 5), tuple(range(50, 301, 50)), regularised=False)
 REGULARISED = Recipe(Growth(0.1, 20.0, 7.0, 2), (1, 2, 4), tuple(range(0, 1001, 5)))
-QUICK = Recipe(Growth(0.2, 10.0, 5.0, 4), (2,), tuple(range(0, 151, 5)), n_folds=3, patience=10)
+QUICK = Recipe(
+    Growth(0.2, 10.0, 5.0, 4), (2,), tuple(range(0, 151, 5)), n_folds=3, patience=10, doubt=0.0
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,15 +86,11 @@ def fit_tuned(
         "Tuning the hazard model",
     )
     scores = np.array([trial.scores for trial in trials])
-    d, c = _best(scores) if recipe.regularised else _within_one_error(scores, recipe)
+    if recipe.regularised:
+        return _blend(trials, scores, rows, recipe)
+    d, c = _within_one_error(scores, recipe)
     depth, n_trees = recipe.depths[d], recipe.counts[c]
-    if not recipe.regularised:
-        return Tuned(fit_fixed(rows, recipe, depth, n_trees, seed), depth, n_trees, scores)
-    if scores[:, d, c].sum() <= 0 and 0 in recipe.counts:
-        return Tuned(LogHazard.constant(rows), depth, 0, scores)
-    # The folds' models differ in their rows and in the cuts tried, so their mean beats a refit.
-    models = [with_trees(t.start, t.trees[d][:n_trees], recipe.growth, depth) for t in trials]
-    return Tuned(LogHazard.mean(models), depth, n_trees, scores)
+    return Tuned(fit_fixed(rows, recipe, depth, n_trees, seed), depth, n_trees, scores)
 
 
 def tuning_table(tuned: Tuned, recipe: Recipe) -> pd.DataFrame:
@@ -112,15 +115,17 @@ class _Trial:
     start: LogHazard
     trees: list[list[Tree]]
     scores: np.ndarray
+    halved: float  # the score of the curves at half strength, for when the full ones overreach
 
 
 def _trial(rows: Rows, held: np.ndarray, recipe: Recipe, seed: int) -> _Trial:
     train, test = rows.take(np.flatnonzero(~held)), rows.take(np.flatnonzero(held))
     start = fit_fixed(train, recipe, 0, 0, seed)
-    base = np.sum(start.log_likelihood(test) - LogHazard.constant(train).log_likelihood(test))
+    models = LogHazard.constant(train), start, start.shrunk(0.5, train)
+    flat, full, half = (model.log_likelihood(test).sum() for model in models)
     runs = [_run(train, test, start, recipe, depth, seed) for depth in recipe.depths]
-    scores = [base + path[np.minimum(recipe.counts, len(path) - 1)] for _, path in runs]
-    return _Trial(start, [trees for trees, _ in runs], np.array(scores))
+    scores = [full - flat + path[np.minimum(recipe.counts, len(path) - 1)] for _, path in runs]
+    return _Trial(start, [trees for trees, _ in runs], np.array(scores), half - flat)
 
 
 def _run(
@@ -130,26 +135,41 @@ def _run(
     run, held_out = Run(train, start, recipe.growth, depth, seed), HeldOut(test, start)
     trees: list[Tree] = []
     path, best = [0.0], 0
+    most = int(np.count_nonzero(train.events))  # events cannot inform more than a tree each
     may_stop = recipe.regularised and len(recipe.counts) > 1
     while len(trees) < recipe.counts[-1] and train.events.any():
         trees.append(run.grow())
         path.append(path[-1] + held_out.gain(trees[-1]))
         best = len(trees) if path[-1] > path[best] + 0.1 else best
-        if may_stop and len(trees) >= 1.5 * best + recipe.patience:
+        if may_stop and len(trees) >= min(1.5 * best + recipe.patience, most):
             break
     return trees, np.array(path)
 
 
-def _best(scores: np.ndarray) -> tuple[int, int]:
-    total = scores.sum(axis=0)
-    d, c = np.unravel_index(total.argmax(), total.shape)
+def _best(table: np.ndarray) -> tuple[int, int]:
+    d, c = np.unravel_index(table.argmax(), table.shape)
     return int(d), int(c)
+
+
+def _blend(trials: list[_Trial], scores: np.ndarray, rows: Rows, recipe: Recipe) -> Tuned:
+    """The mean of the folds' models. They differ in rows and in cuts tried, so it beats a refit."""
+    # Trees pay a little for being among many settings that were tried.
+    d, c = _best(scores.sum(axis=0) - recipe.doubt / 20 * np.log1p(recipe.counts))
+    depth, n_trees, gain = recipe.depths[d], recipe.counts[c], scores[:, d, c].sum()
+    share, is_free = 1.0, len(recipe.counts) > 1
+    if is_free and (halved := sum(trial.halved for trial in trials)) > gain:
+        share, n_trees, gain = 0.5, 0, halved
+    if is_free and gain <= recipe.doubt:
+        return Tuned(LogHazard.constant(rows), depth, 0, scores)
+    models = [with_trees(t.start, t.trees[d][:n_trees], recipe.growth, depth) for t in trials]
+    share *= 1 - recipe.doubt / gain if is_free else 1
+    return Tuned(LogHazard.mean(models).shrunk(share, rows), depth, n_trees, scores)
 
 
 def _within_one_error(scores: np.ndarray, recipe: Recipe) -> tuple[int, int]:
     """The simplest setting within one standard error of the best, and no larger in either way."""
-    d, c = _best(scores)
+    d, c = _best(scores.sum(axis=0))
     mean, error = scores.mean(axis=0), scores[:, d, c].std(ddof=1) / np.sqrt(len(scores))
     size = np.add.outer(recipe.depths, np.log2(np.maximum(recipe.counts, 1)))
     size = np.where(mean >= mean[d, c] - error, size, np.inf)[: d + 1, : c + 1]
-    return _best(-size[None])
+    return _best(-size)

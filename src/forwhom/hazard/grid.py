@@ -69,7 +69,7 @@ class Exposure:
     first: np.ndarray
     last: np.ndarray
 
-    def take(self, rows: np.ndarray) -> "Exposure":
+    def take(self, rows: np.ndarray | slice) -> "Exposure":
         parts = (self.start, self.stop, self.first, self.last)
         return Exposure(self.time, *(part[rows] for part in parts))
 

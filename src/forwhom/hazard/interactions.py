@@ -17,6 +17,7 @@ from forwhom.data.rules import Condition
 from forwhom.data.spells import Spells
 from forwhom.hazard import levels
 from forwhom.hazard.grid import Grid, TimeGrid
+from forwhom.hazard.model import LogHazard
 from forwhom.hazard.proportional import Regression, event_grid, standardise
 from forwhom.hazard.rows import Rows
 from forwhom.hazard.smooth import fit_curves
@@ -52,7 +53,7 @@ class Pair:
 class Check:
     """Hazard ratios between the sides of the first column, `within` each side of the second.
 
-    `ratio` is the later of those over the earlier, and `p_value` is its own after Holm's correction.
+    `ratio` is the second of those over the first, and its `p_value` has Holm's correction.
     """
 
     pair: Pair
@@ -91,24 +92,26 @@ def find_interactions(
 ) -> Interactions:
     """Check the `chosen` pairs, or else the best ranked. Each corner needs `least` events."""
     check_pairs(spells.features, chosen)
+    chosen = [(first, second) for first, second in chosen]
     found = spells.folds(2, derive(seed, "interactions")) == 0
     if min(np.sum(spells.event[half] == 1) for half in (found, ~found)) < 4 * least:
         return Interactions((), (), tuple(chosen))
     discovery = spells.take(found)
     time = levels.time_column(spells.features.columns)
     periods = levels.halvings(Features((time,), discovery.stop[discovery.event == 1, None]))
-    ranking = _rank(discovery, periods, least, {name for pair in chosen for name in pair})
+    additive = fit_curves(Rows.of(discovery, Grid.fit(discovery)))
+    ranking = _rank(discovery, additive, periods, least, {name for pair in chosen for name in pair})
     by_names = {pair.names: pair for pair in ranking}
     by_names |= {p.names[::-1]: replace(p, first=p.second, second=p.first) for p in ranking}
     wanted = list(chosen) or [pair.names for pair in ranking[:N_CHECKED]]
     confirmation = spells.take(~found)
-    tried = {n: _check(confirmation, by_names[n], least) if n in by_names else None for n in wanted}
+    tried = {n: _check(confirmation, by_names[n], additive, least) for n in wanted if n in by_names}
     checks = [check for check in tried.values() if check is not None]
     corrected = zip(checks, holm([check.p_value for check in checks]), strict=True)
     return Interactions(
         ranking,
         tuple(replace(check, p_value=float(p)) for check, p in corrected),
-        tuple(names for names, check in tried.items() if check is None),
+        tuple(names for names in wanted if tried.get(names) is None),
     )
 
 
@@ -129,9 +132,10 @@ def _column(spells: Spells, name: str) -> Features:
     return Features((levels.time_column(spells.features.columns),), spells.start[:, None])
 
 
-def _rank(spells: Spells, periods: list[Sides], least: int, named: set[str]) -> tuple[Pair, ...]:
-    grid, columns = Grid.fit(spells), spells.features.columns
-    additive = fit_curves(Rows.of(spells, grid))
+def _rank(
+    spells: Spells, additive: LogHazard, periods: list[Sides], least: int, named: set[str]
+) -> tuple[Pair, ...]:
+    grid, columns = additive.grid, spells.features.columns
     spells = spells.split_at([later.low for _, later in periods])
     rows = Rows.of(spells, grid)
     strongest = np.argsort(-additive.gains[:-1], kind="stable")[:MAX_RANKED]
@@ -169,7 +173,7 @@ def _corners(inside: np.ndarray, amounts: np.ndarray) -> np.ndarray:
     return totals.reshape(half, 2, half, 2).transpose(0, 2, 1, 3)
 
 
-def _check(spells: Spells, pair: Pair, least: int) -> Check | None:
+def _check(spells: Spells, pair: Pair, additive: LogHazard, least: int) -> Check | None:
     """A proportional-hazards regression on the corners and on every covariate."""
     features, time = spells.features, event_grid(spells)
     if pair.names[1] not in features.names:
@@ -184,6 +188,9 @@ def _check(spells: Spells, pair: Pair, least: int) -> Check | None:
     terms = [a[1] & b[0], a[1] & b[1], b[1] & recorded, ~recorded]
     for name, sides in zip(pair.names, (a, b), strict=True):
         terms += _own_effect(spells, name, sides, recorded) if name in features.names else []
+    # A third covariate's curved effect, fitted as a straight line, would pass for an interaction.
+    curves = additive.curves[np.arange(len(features.columns)), additive.grid.cells(features)]
+    terms.append(curves[:, ~np.isin(features.names, pair.names)].sum(axis=1))
     others = features.select([name for name in features.names if name not in pair.names])
     indicators = Indicators.fit(others, drop_first=True)
     matrix = np.column_stack([*terms, indicators.transform(others)])

@@ -45,7 +45,7 @@ class Splitting(NamedTuple):
     learning_rate: float
 
 
-def _fetch(array: np.ndarray, index: int) -> None:
+def _fetch(array: np.ndarray, index: Any) -> None:
     """Ask the processor to load an element early. Scattered rows otherwise wait on memory."""
 
 
@@ -64,9 +64,9 @@ def _prefetch(_: Any, array: Any, index: Any) -> Any:
 
 
 @extending.overload(_fetch)
-def _compiled_fetch(array: np.ndarray, index: int) -> Any:
-    def fetch(array: np.ndarray, index: int) -> None:
-        _prefetch(array, index)
+def _compiled_fetch(array: np.ndarray, index: Any) -> Any:
+    def fetch(array: np.ndarray, index: Any) -> None:
+        _prefetch(array, index)  # type: ignore[call-arg]
 
     return fetch
 
@@ -89,7 +89,7 @@ def fill(
 
 
 @kernel
-def _select(codes: np.ndarray, box: np.ndarray, mask: np.ndarray, chosen: np.ndarray) -> int:
+def _select(codes: np.ndarray, box: np.ndarray, mask: np.ndarray, chosen: np.ndarray) -> np.int64:
     """Put the rows that touch the box at the head of `chosen`, and count them."""
     n = codes.shape[1]
     for i in range(n):

@@ -1,7 +1,7 @@
 """A fitted log hazard: one curve for each covariate and for time, plus the steps of the trees."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -45,6 +45,12 @@ class LogHazard:
             np.concatenate([model.steps for model in models]) / len(models),
             np.mean([model.gains for model in models], axis=0),
         )
+
+    def shrunk(self, share: float, rows: Rows) -> "LogHazard":
+        """With this share of its departure from a constant, and expecting the rows' events."""
+        model = replace(self, curves=share * self.curves, steps=share * self.steps)
+        model.curves[-1] += np.log((rows.events.sum() or 0.5) / model.expected(rows).sum())
+        return model
 
     @property
     def time(self) -> TimeGrid:

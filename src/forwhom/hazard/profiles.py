@@ -108,7 +108,7 @@ class Bootstrap:
             ended = rows[spells.event[rows] == 1]
             values = _values(spells.stop[ended], spells.subject[ended], least, None)
         else:
-            few = along.levels and len(along.levels) or levels.FEW
+            few = len(along.levels or ()) or levels.FEW
             values = _values(spells.features[along.name][rows], spells.subject[rows], least, few)
         if len(values) < 2:
             return None

@@ -122,7 +122,11 @@ class Regression:
             residual * (self._matrix @ by_column) + self._ended * by_bin[self._exposure.last]
         )
         influence -= risk * self._exposure.by_row(rate * by_bin)
-        return self._spells.design.estimate(weights @ self.slopes, influence * len(influence))
+        design = self._spells.design
+        sandwich = design.covariance(influence * len(influence))[0, 0]
+        # With few events the sandwich is often too small, so the model's own variance is a floor.
+        se = np.sqrt(max(sandwich, weights @ by_column))
+        return Estimate.from_se(weights @ self.slopes, se, design.degrees_of_freedom())
 
     def _moments(self) -> tuple[np.ndarray, np.ndarray]:
         """The expected value of `_observed`, and the information matrix."""

@@ -17,6 +17,7 @@ _WAVES = np.arange(2, 12)
 # Beside its slope, each shape allows this much of a parabola and of each cosine wave.
 _BENDS = np.array([0, 0, 1, 1, 1])[:, None] / np.r_[1, _WAVES] ** np.c_[[0, 0, 3, 3, 1]]
 _VARIANCES = np.geomspace(0.1, 3.2, 6) ** 2  # of a curve over person-time, before seeing events
+_LOG_PRIOR = np.log(len(_VARIANCES) * special.softmax(-np.sqrt(_VARIANCES)))
 _MAX_SWEEPS = 20
 _SETTLED = 0.05  # in units of log-likelihood
 _NEGLIGIBLE = 0.02  # a curve less probable than this is left out
@@ -42,6 +43,7 @@ class _Term:
         score = (pull @ bases)[:, None] @ turn
         shrunk = 1 / (information[:, None] + 1 / _VARIANCES[:, None])
         evidence = 0.5 * (score**2 * shrunk + np.log(shrunk / _VARIANCES[:, None])).sum(axis=2)
+        evidence += _LOG_PRIOR
         odds = np.exp(evidence - evidence.max())
         log_factor = evidence.max() + np.log(odds.mean())
         self.probability = float(special.expit(log_factor + special.logit(prior)))

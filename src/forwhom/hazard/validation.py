@@ -26,7 +26,7 @@ _ENOUGH_EVENTS = 1_000  # further folds are not held out once this many events h
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Validation(Result):
-    """`log_likelihood` is summed over held-out subjects. `gains` are the booster's over the rest."""
+    """`log_likelihood` is summed over held-out subjects. `gains` are over each baseline."""
 
     folds_held_out: int
     n_folds: int
@@ -56,7 +56,7 @@ def validate(
     seed: int,
     n_jobs: int | None,
 ) -> Validation:
-    """`fit` gives a model for each cause. An AUC or observed risk needs `least` cases and others."""
+    """`fit` gives a model for each cause. An AUC or observed risk needs `least` cases."""
     n_folds = min(N_FOLDS, spells.n_event_clusters())
     if n_folds < 2:
         raise InputError(
@@ -67,44 +67,43 @@ def validate(
     held, held_folds = spells.take(np.flatnonzero(folds < n_held)), folds[folds < n_held]
     windows = {float(time): Window.of(held, time, horizon) for time in landmarks}
     windows = {time: window for time, window in windows.items() if window.has_enough(least)}
-    terms = np.empty((len(MODELS), len(held)))
-    forecasts = {time: np.empty((2, len(window.rows))) for time, window in windows.items()}
 
-    def judge(fold: int) -> None:
+    def judge(fold: int) -> tuple[np.ndarray, dict[float, np.ndarray]]:
         train, here = spells.take(np.flatnonzero(folds != fold)), held_folds == fold
         test, boosted, proportional = held.take(here), fit(train), _proportional(train)
-        terms[:, here] = (
-            log_likelihood(boosted[0], test),
-            proportional[0].log_likelihood(test),
-            (test.event == 1) * np.log(train.rate) - train.rate * (test.stop - test.start),
-        )
+        constant = (test.event == 1) * np.log(train.rate) - train.rate * (test.stop - test.start)
+        terms = log_likelihood(boosted[0], test), proportional[0].log_likelihood(test), constant
+        forecasts = {}
         for time, window in windows.items():
-            inside = here[window.rows]
-            known = held.features.take(window.rows[inside])
-            for k, models in enumerate((boosted, proportional)):
-                forecasts[time][k, inside] = risks(models, known, time, horizon)[0]
+            known = held.features.take(window.rows[here[window.rows]])
+            both = [risks(models, known, time, horizon)[0] for models in (boosted, proportional)]
+            forecasts[time] = np.array(both)
+        return np.array(terms), forecasts
 
-    if n_held == 1:
-        judge(0)  # outside the map, which leaves the threads to the fit
-    else:
-        parallel_map(judge, range(n_held), n_jobs, "Judging the model on held-out subjects")
-    design = held.design
+    label = "Judging the model on held-out subjects"
+    # A single fold runs outside the map, which leaves the threads to its fit.
+    judged = [judge(0)] if n_held == 1 else parallel_map(judge, range(n_held), n_jobs, label)
+    terms, design = _unfolded([each for each, _ in judged], held_folds), held.design
     totals = dict(zip(MODELS, (terms * design.weights).sum(axis=1).tolist(), strict=True))
     gains = {MODELS[k]: design.mean(terms[0] - terms[k]).scaled(len(held)) for k in (1, 2)}
-    boosted, proportional = (
-        {
-            t: w.auc(forecasts[t][k], held_folds[w.rows], design.take(w.rows))
-            for t, w in windows.items()
-        }
-        for k in range(2)
-    )
-    auc, calibration = Discrimination(horizon, boosted, proportional), Calibration(horizon, (), ())
-    if windows:
-        parts = ((w.rows, w.is_case, w.weights, forecasts[t][0]) for t, w in windows.items())
+    auc, parts = Discrimination(horizon, {}, {}), []
+    for time, window in windows.items():
+        own = held_folds[window.rows], design.take(window.rows)
+        boosted, proportional = _unfolded([each[time] for _, each in judged], own[0])
+        auc.boosted[time] = window.auc(boosted, *own)
+        auc.proportional[time] = window.auc(proportional, *own)
+        parts.append((window.rows, window.is_case, window.weights, boosted))
+    calibration = Calibration(horizon, (), ())
+    if parts:
         rows, is_case, weights, risk = map(np.concatenate, zip(*parts, strict=True))
         pooled = Window(rows, is_case, weights)
         calibration = Calibration.of(pooled, risk, design.take(rows), horizon, least)
     return Validation(n_held, n_folds, totals, gains, auc, calibration)
+
+
+def _unfolded(parts: list[np.ndarray], folds: np.ndarray) -> np.ndarray:
+    """Each fold's columns, put back in the order of the rows."""
+    return np.hstack(parts)[:, np.argsort(np.argsort(folds, kind="stable"))]
 
 
 def _proportional(spells: Spells) -> list[ProportionalHazards]:

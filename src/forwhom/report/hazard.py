@@ -11,7 +11,7 @@ import pandas as pd
 from forwhom.core.estimate import Estimate
 from forwhom.hazard.interactions import Check, Interactions
 from forwhom.hazard.levels import time_column
-from forwhom.hazard.profiles import Profile
+from forwhom.hazard.profiles import Line, Profile
 from forwhom.hazard.summary import FollowUp
 from forwhom.hazard.validation import Validation
 from forwhom.report import hazard_figures as figures
@@ -28,15 +28,20 @@ _MOST_ROWS = 15
 class Terms:
     """The study's own words. `unit` is that of time, in the plural, or empty if unknown."""
 
-    event: str
+    causes: tuple[str, ...]
     unit: str
     disclosure: Disclosure
 
     @classmethod
-    def of(cls, event: str, cause: str, stop: str, in_days: bool, disclosure: Disclosure) -> Self:
-        name = event if cause.casefold() in ("1", "yes", "true") else f"{event} = {cause}"
-        name = "the event" if name.casefold() in ("event", "status") else name
-        return cls(name, "days" if in_days else split_unit(stop)[1], disclosure)
+    def of(
+        cls, event: str, causes: Sequence[str], stop: str, in_days: bool, disclosure: Disclosure
+    ) -> Self:
+        names = [cause if cause[:1].isalpha() else f"{event} = {cause}" for cause in causes]
+        if causes[0].casefold() in ("1", "yes", "true") and causes[1:2] != ("2",):
+            names[0] = "the event" if event.casefold() in ("event", "status") else event
+        elif len(causes) == 1:
+            names[0] = f"{event} = {causes[0]}"
+        return cls(tuple(names), "days" if in_days else split_unit(stop)[1], disclosure)
 
     @property
     def time(self) -> str:
@@ -76,7 +81,7 @@ def report(
         "Events": _events(seen, terms),
         "Covariates": str(len(model.columns_)),
     }
-    return Report(f"When is the risk of {terms.event}, and for whom?", sections, facts)
+    return Report(f"When is the risk of {terms.causes[0]}, and for whom?", sections, facts)
 
 
 def _events(seen: FollowUp, terms: Terms) -> str:
@@ -92,12 +97,14 @@ def _follow_up(seen: FollowUp, terms: Terms) -> Section:
         answer += f", a {'weighted ' * seen.is_weighted}rate of {_stated(seen.rate.scaled(per))}"
         answer += f" {per_text}"
         text += f" That came to {terms.length(float(f'{seen.time_at_risk:.3g}'))} in all."
+    if seen.n_rows == seen.n_subjects:
+        text += " Every row was taken to be a different subject: if that is wrong, give --id."
     if seen.is_recurrent:
         text += " Subjects could have more than one event."
     blocks: list[Block] = [Paragraph(f"{answer}. {text}")]
     if len(seen.events) > 1:
-        ends = {f"Event {cause}": n for cause, n in seen.events.items()}
-        ends |= {} if seen.is_recurrent else {"No event": seen.n_subjects - sum(ends.values())}
+        ends = dict(zip(terms.causes, seen.events.values(), strict=True))
+        ends |= {} if seen.is_recurrent else {"no event": seen.n_subjects - sum(ends.values())}
         frame = pd.DataFrame(ends.items(), columns=["Outcome", "Count"])
         note = "The first is the event of interest. Each competing cause has a model of its own."
         blocks.append(Table("causes", "Events by cause", frame, note, counts=["Count"]))
@@ -116,7 +123,7 @@ def _stated(estimate: Estimate) -> str:
 def _verdict(gain: Estimate, other: str) -> str:
     if gain.lower > 0 or gain.upper < 0:
         return f"{'better' if gain.lower > 0 else 'worse'} than {other}"
-    return f"not clearly better than {other}"
+    return f"not clearly different from {other}"
 
 
 def _performance(validation: Validation, seen: FollowUp, terms: Terms) -> Section:
@@ -128,7 +135,8 @@ def _performance(validation: Validation, seen: FollowUp, terms: Terms) -> Sectio
     names = {"boosted": "Boosted hazard", **figures.BASELINES}
     rows = [(names[k], round(v, 1), gains.get(k)) for k, v in validation.log_likelihood.items()]
     frame = pd.DataFrame(rows, columns=["Model", "Log-likelihood", "Booster’s gain (95% CI)"])
-    held = f"{validation.folds_held_out} of {validation.n_folds} folds of subjects"
+    some = f"{validation.folds_held_out} of " * (validation.folds_held_out < validation.n_folds)
+    held = f"{some}{validation.n_folds} folds of subjects"
     note = f"Higher is better. Summed over {held}, each held out from fitting and tuning."
     blocks: list[Block] = [Paragraph(answers[0]), Table("likelihood", "Held-out fit", frame, note)]
     if not auc.boosted:
@@ -153,14 +161,14 @@ def _forecasts(validation: Validation, seen: FollowUp, terms: Terms) -> list[Blo
     auc, calibration = validation.auc, validation.calibration
     ahead = terms.length(auc.horizon)
     frame = pd.DataFrame({terms.time: [f"{time:g}" for time in auc.boosted]})
-    for k, cause in enumerate(seen.events):
-        heading = f"Mean risk of event {cause} (%)" if len(seen.events) > 1 else "Mean risk (%)"
+    for k, cause in enumerate(terms.causes):
+        heading = f"Mean risk of {cause} (%)" if len(seen.events) > 1 else "Mean risk (%)"
         frame[heading] = [100 * seen.forecasts[time][k] for time in auc.boosted]
     frame["AUC (95% CI)"] = list(auc.boosted.values())
-    frame["AUC, proportional hazards"] = [round(e.estimate, 2) for e in auc.proportional.values()]
+    frame["AUC, proportional hazards"] = [e.estimate for e in auc.proportional.values()]
     note = (
-        "Each forecast is for those then at risk, and uses only what was known then. The AUC is the "
-        "chance that someone who had the event was given a higher risk than someone who did not."
+        "Each forecast is for those then at risk, and uses only what was known then. The AUC is "
+        "the chance that someone who had the event got a higher forecast than someone who did not."
     )
     blocks: list[Block] = [Table("forecasts", f"Forecasts for the next {ahead}", frame, note)]
     if len(auc.boosted) > 1:
@@ -211,12 +219,25 @@ def _fitting(model: Any) -> list[str]:
     ]
 
 
+def _when(line: Line, per: float, per_text: str) -> str:
+    peak, trough = line.hazard.argmax(), line.hazard.argmin()
+    first, last = line.values[[0, -1]]
+    span = f"From time {first:,.10g} to {last:,.10g}, with covariates held, the hazard"
+    if line.lower[peak] <= line.upper[trough]:
+        return f"{span} did not clearly change."
+    high, low = (
+        f"around time {number(line.values[k])} ({number(per * line.hazard[k])}"
+        for k in (peak, trough)
+    )
+    return f"{span} was highest {high} events {per_text}) and lowest {low})."
+
+
 def _profiles(timing: Profile, others: Sequence[Profile], seen: FollowUp, terms: Terms) -> Section:
     per, per_text = terms.scale(seen.rate.estimate)
     blocks: list[Block] = []
     for profile in (timing, *others):
         along, is_time = profile.along.label, profile.along == timing.along
-        caption = f"Hazard by {along}" + (f", within {profile.by.label}" if profile.by else "")
+        caption = f"Hazard by {along}" + (f" and {profile.by.label}" if profile.by else "")
         if not profile.lines:
             blocks.append(Paragraph(f"{caption} is not drawn: too few subjects differ in it."))
             continue
@@ -231,8 +252,10 @@ def _profiles(timing: Profile, others: Sequence[Profile], seen: FollowUp, terms:
         "Bands are pointwise 95% intervals. They show sampling error only: the model is drawn "
         "towards flat and parallel lines, so a weak effect or interaction may not show."
     )
+    answers = [_when(line, per, per_text) for line in timing.lines]
+    blocks.insert(0, Paragraph(" ".join([*answers, text])))
     method = f"Bands came from {timing.n_draws} bootstrap refits over subjects or their clusters."
-    return Section("profiles", "When, and for whom", [Paragraph(text), *blocks], [], [method])
+    return Section("profiles", "When, and for whom", blocks, answers, [method])
 
 
 def _finding(check: Check) -> str:
@@ -280,12 +303,14 @@ def _interactions(found: Interactions) -> Section:
         "Interactions were ranked on half of the subjects by their departure from an additive log "
         "hazard, and checked on the other half by regression with robust standard errors."
     ]
-    return Section("interactions", "Interactions", blocks, answers, methods * bool(found.checks))
+    return Section(
+        "interactions", "Interactions", blocks, answers[:2], methods * bool(found.checks)
+    )
 
 
 def _limits(seen: FollowUp) -> Section:
     items = [
-        "These are associations. Changing a covariate need not change the risk as a curve suggests.",
+        "These are associations. Changing a covariate need not change the risk as a curve does.",
         "Every covariate must have been known when its row began. One that was recorded later, or "
         "because of the event, makes the model look better than it is.",
         "Loss to follow-up is taken to be unrelated to risk: given the covariates for the model, "

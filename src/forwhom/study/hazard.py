@@ -12,7 +12,7 @@ import pandas as pd
 from forwhom.core.errors import InputError
 from forwhom.data import checks, heart
 from forwhom.data.features import label_of
-from forwhom.data.files import read_table
+from forwhom.data.files import Table, read_table
 from forwhom.data.follow_up import SpellRoles, has_dates, read_spells
 from forwhom.data.spells import Spells
 from forwhom.hazard.booster import HazardBooster
@@ -24,6 +24,7 @@ from forwhom.hazard.validation import Validation
 from forwhom.report import hazard as pages
 from forwhom.report.blocks import Report
 from forwhom.report.disclosure import Count, Counts, Disclosure
+from forwhom.report.plots import plot_figure
 from forwhom.study.hazard_options import HazardOptions
 from forwhom.study.output import write_output
 from forwhom.study.study_file import StudyFile
@@ -31,7 +32,7 @@ from forwhom.study.study_file import StudyFile
 
 @dataclass(frozen=True, eq=False, repr=False)
 class HazardStudy:
-    """`timing` is the hazard over time, and `profiles` the hazard along covariates."""
+    """`timing` is the hazard over time, and `profiles` divide it and vary covariates."""
 
     model: HazardBooster
     follow_up: FollowUp
@@ -53,6 +54,10 @@ class HazardStudy:
 
     def summary(self) -> str:
         return self.report.summary()
+
+    def plot(self, name: str, ax: Any = None) -> Any:
+        """One of the report's figures, by the name of its file, as matplotlib axes."""
+        return plot_figure(self.report, name, ax)
 
     def __repr__(self) -> str:
         return self.summary()
@@ -90,7 +95,7 @@ class HazardStudy:
 
 
 def analyze_hazard(data: Any, **options: Any) -> HazardStudy:
-    """Fit, judge and explain a hazard model. `data` is a table or a path; options are the command's."""
+    """Fit, judge and explain a hazard model of a table or file. The options are the command's."""
     chosen = HazardOptions.parse(options)
     study_file = StudyFile.of("hazard", chosen, data)
     spells, roles, terms = _read(data, chosen)
@@ -105,17 +110,16 @@ def analyze_hazard(data: Any, **options: Any) -> HazardStudy:
     leaders = model.feature_names_in_[np.argsort(-model.feature_importances_, kind="stable")]
     time = time_column(model.columns_).name
     found = [check.pair.names for check in interactions.checks if check.confirmed]
-    drawn = pairs or found or [(leaders[0], leaders[1] if len(leaders) > 1 else None)]
+    drawn: list[tuple[Any, Any]] = pairs or found or [(leaders[0], [*leaders, None][1])]
     bootstrap = model.bootstrap(spells)
-    timing = bootstrap.profile(time, leaders[0], least)
-    profiles = [bootstrap.profile(*((b, a) if b == time else (a, b)), least) for a, b in drawn]
+    drawn = [(time, leaders[0]), *((b, a) if b == time else (a, b) for a, b in drawn)]
     return HazardStudy(
         model,
         FollowUp.of(spells, model.models_, list(validation.auc.boosted), model.horizon_),
         validation,
         interactions,
-        timing if timing.lines else bootstrap.profile(time, None, least),
-        tuple(each for each in profiles if (each.along, each.by) != (timing.along, timing.by)),
+        bootstrap.profile(time, None, least),
+        tuple(bootstrap.profile(along, by, least) for along, by in dict.fromkeys(drawn)),
         terms,
         study_file,
     )
@@ -131,16 +135,14 @@ def demo() -> HazardStudy:
 
 def _read(data: Any, options: HazardOptions) -> tuple[Spells, SpellRoles, pages.Terms]:
     named = options.model_dump(include={field.name for field in fields(SpellRoles)})
-    single = [options.id, options.start, options.visit, options.stop, options.event, options.origin]
-    design = [options.weights, options.cluster, options.strata]
+    roles = SpellRoles.of(named, Table(data, options, [options.stop, options.event]).names)
     listed = [*options.covariates, *options.exclude, *options.categorical]
-    table = read_table(data, options, [*single, *design, *listed])
-    roles = SpellRoles.of(named, list(table.columns))
+    table = read_table(data, options, [*roles.columns, *listed])
     spells = read_spells(table, roles)
     _check(spells, roles)
     terms = pages.Terms.of(
         label_of(table[roles.event]),
-        spells.causes[0],
+        spells.causes,
         label_of(table[roles.stop]),
         has_dates(table[roles.stop]),
         Disclosure(options.min_cell),
