@@ -156,7 +156,7 @@ def test_three_arms_and_survival_together(tmp_path):
     assert (study.shapes.arms.corrected < 0.05).tolist() == [False, True, True]
     results, page = saved(study, tmp_path)
     assert list(results["arms"]) == ["a", "b"]
-    assert "w = b does better than w = usual" in page
+    assert "b does better than usual" in page
 
 
 def test_colon_trial_agrees_with_kaplan_meier(shared):

@@ -77,29 +77,32 @@ def forecast(
     grid = _grid(events, horizon)
     tied = bool(np.isin(events.stop, grid.edges).all())
     arms = range(len(features.columns[-1].levels or ()))
-    expected = np.empty((len(time), len(arms) or 1, 1 + len(grid)), np.float32)
-    stand_in = np.empty((len(time), 1 + len(grid)), np.float32)
 
-    def one_fold(fold: int) -> None:
+    def one_fold(fold: int) -> tuple[np.ndarray, ...]:
         train = np.flatnonzero(seen & ((folds != fold) | (folds[seen] == fold).all()))
         if len(train) > TRAINING_ROWS:
             train = np.sort(generator(seed, fold).choice(train, TRAINING_ROWS, replace=False))
-        risk, loss = (
-            _Hazard.fit(s.take(train), grid, derive(seed, fold)) for s in (events, losses)
-        )
+        models = [_Hazard.fit(s.take(train), grid, derive(seed, fold)) for s in (events, losses)]
         test = np.flatnonzero(folds == fold)
-        for rows in np.array_split(test, len(test) // BLOCK_ROWS + 1):
-            people = features.take(rows)
-            cases = [with_last(people, arm) for arm in arms] or [people]
-            paths = np.stack([_survival(risk.matrix(case), grid, tied) for case in cases], axis=1)
-            area = _remaining_time(paths, grid, tied)[..., :1]
-            expected[rows] = np.concatenate([area, paths[..., 1:]], axis=-1)
-            own = paths[np.arange(len(rows)), people.values[:, -1].astype(int) if arms else 0]
-            followed = _followed(loss.matrix(people), own, grid, tied)
-            ends = (events.stop[rows], time[rows], event[rows])
-            stand_in[rows] = _stand_ins(own, followed, grid, tied, *ends)
+        blocks = [
+            one_block(rows, *models) for rows in np.array_split(test, len(test) // BLOCK_ROWS + 1)
+        ]
+        return tuple(np.concatenate(each, dtype=np.float32) for each in zip(*blocks, strict=True))
 
-    parallel_map(one_fold, np.unique(folds), n_jobs, "Modelling events and censoring")
+    def one_block(rows: np.ndarray, risk: _Hazard, loss: _Hazard) -> tuple[np.ndarray, np.ndarray]:
+        people = features.take(rows)
+        cases = [with_last(people, arm) for arm in arms] or [people]
+        paths = np.stack([_survival(risk.matrix(case), grid, tied) for case in cases], axis=1)
+        own = paths[np.arange(len(rows)), people.values[:, -1].astype(int) if arms else 0]
+        followed = _followed(loss.matrix(people), own, grid, tied)
+        paths[..., 0] = _remaining_time(paths, grid, tied)[..., 0]
+        return paths, _stand_ins(
+            own, followed, grid, tied, events.stop[rows], time[rows], event[rows]
+        )
+
+    parts = parallel_map(one_fold, np.unique(folds), n_jobs, "Modelling events and censoring")
+    back = np.argsort(np.argsort(folds, kind="stable"))
+    expected, stand_in = (np.concatenate(each)[back] for each in zip(*parts, strict=True))
     stand_in[~seen] = np.nan
     return Forecasts(grid.edges[1:], expected, stand_in)
 

@@ -1,7 +1,8 @@
 """The one parallel map.
 
 Results come back in task order, and libraries run on one thread inside a task, so the numbers do
-not depend on `n_jobs`. Keep tasks short: compiled code does not see Ctrl-C.
+not depend on `n_jobs`. Keep tasks short: compiled code does not see Ctrl-C. A task gives
+back what it finds and changes nothing that it shares, since it may run on another machine.
 """
 
 import threading
@@ -13,6 +14,7 @@ import joblib
 import sklearn  # noqa: F401  (loads the OpenMP and BLAS libraries that the controller must see)
 from threadpoolctl import ThreadpoolController
 
+from forwhom.core.cluster import active_client, on_cluster
 from forwhom.core.errors import InputError
 from forwhom.core.progress import announce
 
@@ -42,6 +44,11 @@ def _run(function: Callable[[Task], Outcome], task: Task) -> Outcome:
         _thread.busy = False
 
 
+def _run_on_worker(function: Callable[[Task], Outcome], task: Task) -> Outcome:
+    serial_blas()  # for good, since the worker's other threads may be in the middle of a task
+    return _run(function, task)
+
+
 def parallel_stream(
     function: Callable[[Task], Outcome],
     tasks: Iterable[Task],
@@ -56,10 +63,13 @@ def parallel_stream(
         yield from map(function, tasks)
         return
     n_jobs = n_jobs if len(tasks) > 1 else 1
-    pool = joblib.Parallel(n_jobs, prefer="threads", return_as="generator", batch_size=1)
     with serial_blas():
-        calls = (joblib.delayed(_run)(function, task) for task in tasks)
-        for done, outcome in enumerate(pool(calls), start=1):
+        if n_jobs not in (1, None) and (client := active_client()):
+            outcomes = on_cluster(client, _run_on_worker, function, tasks)
+        else:
+            pool = joblib.Parallel(n_jobs, prefer="threads", return_as="generator", batch_size=1)
+            outcomes = pool(joblib.delayed(_run)(function, task) for task in tasks)
+        for done, outcome in enumerate(outcomes, start=1):
             if label:
                 announce(label, done, len(tasks))
             yield outcome
