@@ -56,7 +56,9 @@ def test_help_loads_nothing_heavy():
 @pytest.mark.parametrize("name", COMMANDS)
 def test_every_command_has_help(name, capsys):
     assert main([name, "--help"]) == 0
-    assert f"Usage: forwhom {name}" in capsys.readouterr().out
+    text = capsys.readouterr().out
+    assert f"Usage: forwhom {name}" in text
+    assert ("--scheduler" in text) == (name not in ("demo", "describe"))
 
 
 def test_run_repeats_a_study_from_anywhere_and_python_agrees(small_file, monkeypatch, capsys):
@@ -126,3 +128,17 @@ def test_ctrl_c_stops_cleanly(tmp_path):
     assert "Stopped" in said
     assert "Traceback" not in said
     assert not (tmp_path / "out").exists()
+
+
+def test_run_repeats_a_hazard_study(demo, tmp_path):
+    assert main(["run", str(demo / "hazard"), "--out", str(tmp_path)]) == 0
+    assert numbers(tmp_path) == numbers(demo / "hazard")
+
+
+def test_run_repeats_a_scan_in_place(tmp_path):
+    scan = ["scan", *analyze(examples.NHEFS, tmp_path, "--propensity-models", "logistic")[1:]]
+    assert main(scan) == 0
+    first = numbers(tmp_path)
+    (tmp_path / "results.json").unlink()
+    assert main(["run", str(tmp_path / "study.toml")]) == 0
+    assert numbers(tmp_path) == first

@@ -113,6 +113,9 @@ def test_table_one_counts_gaps_pools_rare_levels_and_hides_few():
     assert rows["missing"] == ["20 (20.0)", "20 (20.0)", "40 (20.0)"]
     assert rows["30 other values"] == ["15 (15.0)", "15 (15.0)", "30 (15.0)"]
     assert rows["rare = 1"] == ["*"] * 3
+    skewed = pd.DataFrame({"crp": [*range(199), 1e6], "ward": ["a"] * 120 + ["b"] * 77 + ["c"] * 3})
+    rows = table_one(skewed, group)
+    assert (rows["crp"][-1], rows["b, or rarer"][-1]) == ("99 [49 to 149]", "80 (40.0)")
     rows = table_one(frame[["one"]], group)
     assert rows["one"] == rows["missing"] == ["*"] * 3
     assert table_one(frame[["age"]], 1 * (np.arange(200) > 194))["People"] == ["200"]

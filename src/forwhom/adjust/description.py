@@ -10,6 +10,7 @@ from forwhom.data.rules import number_text
 
 # A number with so few values is a code, and its mean would give the count of each away.
 FEW_VALUES = 4
+SKEWED = 2.0  # Beyond this skewness a mean describes few people, and may all but show an outlier.
 MOST_CORRELATED_CELLS = 3_000_000
 
 
@@ -18,7 +19,8 @@ class Summary:
     """One column by group. Arrays have a column for each group, and a last one for everyone.
 
     `counts` and their weighted twin `mass` have a row for each level, or a single one for a
-    number's recorded values, and then a row for the missing.
+    number's recorded values, and then a row for the missing. Only a skewed number has
+    `quartiles`, as groups by three.
     """
 
     column: Column
@@ -26,6 +28,7 @@ class Summary:
     mass: np.ndarray
     means: np.ndarray
     deviations: np.ndarray
+    quartiles: np.ndarray | None = None
 
 
 def as_levels_if_few(column: Column, values: np.ndarray) -> tuple[Column, np.ndarray]:
@@ -58,7 +61,17 @@ def summarise(
     centred, size = np.nan_to_num(values - centre), np.maximum(mass[0], 1e-300)
     mean, square = (total(weights * centred**power)[0] / size for power in (1, 2))
     variance = np.maximum(square - mean**2, 0) * counts[0] / np.maximum(counts[0] - 1, 1)
-    return Summary(column, counts, mass, centre + mean, np.sqrt(variance))
+    quartiles = None
+    if abs(weights @ (centred * centred * centred)) / size[-1] > SKEWED * square[-1] ** 1.5:
+        members = [*(~gap & (group == k) for k in range(n_groups)), ~gap]
+        quartiles = np.array([_quartiles(values[rows], weights[rows]) for rows in members])
+    return Summary(column, counts, mass, centre + mean, np.sqrt(variance), quartiles)
+
+
+def _quartiles(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    if not len(values):
+        return np.zeros(3)
+    return np.quantile(values, [0.25, 0.5, 0.75], weights=weights, method="inverted_cdf")
 
 
 def correlations(features: Features, weights: np.ndarray, least: int = 1) -> pd.DataFrame:

@@ -2,7 +2,7 @@
 
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import import_module
 from typing import Annotated, Any
 
@@ -53,9 +53,15 @@ def _app(chosen: str) -> typer.Typer:
     )
     app.callback()(_forwhom)
     for name, summary in COMMANDS.items():
-        command = import_module(f"forwhom.cli.{name}").command if name == chosen else lambda: None
-        app.command(name, short_help=summary)(command)
+        app.command(name, short_help=summary)(_load(name) if name == chosen else lambda: None)
     return app
+
+
+def _load(name: str) -> Callable[..., None]:
+    from forwhom.cli.common import with_scheduler
+
+    command = import_module(f"forwhom.cli.{name}").command
+    return command if name in ("demo", "describe") else with_scheduler(command)
 
 
 def _print_version(wanted: bool) -> None:

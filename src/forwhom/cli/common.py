@@ -13,6 +13,7 @@ from pydantic.fields import FieldInfo
 from rich import progress as bars
 from rich.console import Console
 
+from forwhom.core.cluster import connected
 from forwhom.core.progress import listening
 from forwhom.data.reading import Reading
 from forwhom.study.options import split_names
@@ -27,6 +28,10 @@ File = Annotated[
 Out = Annotated[Path, typer.Option(metavar="DIR", help="The folder for the report and its files.")]
 SaveModel = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Keep the fitted model, for forwhom predict.")
+]
+_Scheduler = Annotated[
+    str | None,
+    typer.Option(metavar="ADDRESS", help="A Dask scheduler to send the work, and so the data, to."),
 ]
 
 
@@ -47,12 +52,29 @@ def with_options(model: type[BaseModel]) -> Callable[[Command], Command]:
             if each.name != "options"
         ]
         flags = [_flag(name, fields[name]) for name in _most_particular_first(model)]
-        ordered = sorted([*flags, *own], key=_place)
-        command.__signature__ = inspect.Signature(ordered)  # type: ignore[attr-defined]
-        command.__annotations__ = {each.name: each.annotation for each in ordered}
-        return command
+        return _declare(command, sorted([*flags, *own], key=_place))
 
     return decorate
+
+
+def with_scheduler(function: Command) -> Command:
+    """Give a command --scheduler. Where work runs changes no number, so it is no study option."""
+
+    @wraps(function)
+    def command(scheduler: str | None, **given: Any) -> None:
+        with connected(scheduler):
+            function(**given)
+
+    kind = inspect.Parameter.KEYWORD_ONLY
+    flag = inspect.Parameter("scheduler", kind, default=None, annotation=_Scheduler)
+    return _declare(command, [*inspect.signature(function).parameters.values(), flag])
+
+
+def _declare(command: Command, parameters: list[inspect.Parameter]) -> Command:
+    """typer reads a command's flags from its signature."""
+    command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    command.__annotations__ = {each.name: each.annotation for each in parameters}
+    return command
 
 
 def _most_particular_first(model: type[BaseModel]) -> list[str]:

@@ -84,8 +84,9 @@ def _answer(averages: Averages, wording: Wording) -> str:
         base, risk = (number(100 * each.estimate, _risk_places(effect)) for each in effect.means)
         sentences.append(f"That is {risk}% against {base}%.")
     places = decimals_of(wording.scaled(effect.adjusted))
-    crude = wording.amount(averages.crude.estimate, places)
-    return " ".join([*sentences, f"Without adjustment, the difference is {crude}."])
+    crude = averages.crude.estimate
+    change = f"a {'fall' if crude < 0 else 'rise'} of {wording.amount(abs(crude), places)}"
+    return " ".join([*sentences, f"Without adjustment, the data show {change}."])
 
 
 def _risk_places(effect: AverageEffect) -> int:

@@ -34,9 +34,11 @@ def characteristics_table(
     for summary in summaries:
         describe = _number_rows if summary.column.levels is None else _level_rows
         rows += describe(summary, shown, disclosure)
-    note = "People with a recorded outcome. Values are mean (standard deviation) or count (%)."
+    note = "People with a recorded outcome. Values are count (%) or mean (standard deviation)."
+    if any(summary.quartiles is not None for summary in summaries):
+        note += " Skewed numbers are median [quartiles]."
     if is_weighted:
-        note += " Means and percentages use the sampling weights, and counts do not."
+        note += " All but the counts use the sampling weights."
     has_gaps = any(summary.counts[-1].any() for summary in summaries)
     note += (
         " Missing values are counted under their variable."
@@ -54,21 +56,24 @@ def _distinct(headings: list[str]) -> list[str]:
 
 def _number_rows(summary: Summary, shown: slice, disclosure: Disclosure) -> list[list[str]]:
     counts, mass = summary.counts[:, shown], summary.mass[:, shown]
-    places = decimals_for(summary.deviations[-1] or summary.means[-1])
     # A mean of a few is hidden, and with it the others, from which the overall mean would yield it.
     hide = disclosure.is_small(counts[0])
     hide[:-1] |= hide.any()
-    moments = zip(summary.means[shown], summary.deviations[shown], counts[0], hide, strict=True)
-    cells = [
-        HIDDEN if hidden else f"{number(mean, places)} ({number(sd, places)})" if n else "–"
-        for mean, sd, n, hidden in moments
-    ]
-    rows = [[summary.column.label, *cells]]
-    return (
-        [*rows, ["  missing", *_count_cells(counts, mass, disclosure)[1]]]
-        if counts[1].any()
-        else rows
-    )
+    cells = zip(_typical(summary)[shown], counts[0], hide, strict=True)
+    rows = [[summary.column.label, *(HIDDEN if h else text if n else "–" for text, n, h in cells)]]
+    if counts[1].any():
+        rows.append(["  missing", *_count_cells(counts, mass, disclosure)[1]])
+    return rows
+
+
+def _typical(summary: Summary) -> list[str]:
+    if summary.quartiles is None:
+        places = decimals_for(summary.deviations[-1] or summary.means[-1])
+        moments = zip(summary.means, summary.deviations, strict=True)
+        return [f"{number(mean, places)} ({number(sd, places)})" for mean, sd in moments]
+    places = decimals_for(abs(summary.quartiles[-1]).max(), 2)
+    texts = ([number(value, places) for value in each] for each in summary.quartiles)
+    return [f"{median} [{low} to {high}]" for low, median, high in texts]
 
 
 def _level_rows(summary: Summary, shown: slice, disclosure: Disclosure) -> list[list[str]]:
@@ -82,7 +87,10 @@ def _level_rows(summary: Summary, shown: slice, disclosure: Disclosure) -> list[
         kept, pooled = np.arange(len(levels))[present | is_flag], np.zeros_like(pooled)
     parts = [(levels[k], np.arange(len(levels)) == k) for k in kept if present[k] or k < 2]
     if pooled.any():
-        parts.insert(len(parts) - int(present[-1]), (f"{pooled.sum()} other values", pooled))
+        # One common level may have joined the rare ones, to hide how few they are.
+        common = levels[pooled & ~disclosure.is_small(counts[:, -1])]
+        name = f"{common[0]}, or rarer" if len(common) == 1 else f"{pooled.sum()} other values"
+        parts.insert(len(parts) - int(present[-1]), (name, pooled))
     sums = (np.array([each[rows].sum(axis=0) for _, rows in parts]) for each in (counts, mass))
     cells = _count_cells(next(sums), next(sums), disclosure)
     rows = [[f"  {name}", *row] for (name, _), row in zip(parts, cells, strict=True)]
