@@ -119,9 +119,9 @@ class Disclosure:
         else:
             edges = np.linspace(span[0], span[1], n_bins + 1)
         counts = np.array([np.histogram(each.clip(*edges[[0, -1]]), edges)[0] for each in samples])
-        return self.merge_bins(edges, counts)
+        return self._merge_bins(edges, counts)
 
-    def merge_bins(self, edges: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _merge_bins(self, edges: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Merge a histogram's bins until no count is small. `counts` is samples by bins."""
         while counts.shape[1] > 1 and (small := self.is_small(counts).any(axis=0)).any():
             k, sizes = int(small.argmax()), counts.sum(axis=0)
