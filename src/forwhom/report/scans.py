@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 
 from forwhom.core.estimate import Estimate
 from forwhom.report import style
-from forwhom.report.blocks import Block, Figure, Paragraph, Section, Table
+from forwhom.report.blocks import Block, Figure, Folded, Paragraph, Section, Table
 from forwhom.report.numbers import p_phrase, p_value, percent
 from forwhom.report.plots import draws
 from forwhom.report.wording import NEUTRAL, Wording
@@ -32,21 +32,27 @@ def effect_section(findings: Sequence[Finding], wording: Wording) -> Section:
         "or small effect. All figures here come from the other people. A subgroup is confirmed "
         "only if its effect differs from the rest's there too."
     )
-    blocks: list[Block] = [Paragraph(introduction)]
-    for each in findings:
-        blocks.append(Paragraph(_account(each, wording), f"Towards {each.towards}."))
-    if not answers:
-        caution = "This does not show that the effect is the same for everyone: a scan needs "
-        blocks.append(Paragraph(f"{caution}many people to find a modest difference.", kind="note"))
     name = f"scan-{findings[0].treatment}"
-    if judged:
-        blocks.append(_table(name, judged, wording))
+    detail: list[Block] = [
+        Paragraph(_account(f, wording), f"Towards {f.towards}.") for f in findings
+    ]
+    detail += [_table(name, judged, wording)] if judged else []
+    blocks: list[Block] = [Paragraph(introduction)]
     if confirmed := [each for each in judged if each.confirmed]:
         note = "Effects among the confirmation people, with 95% intervals."
         height = style.rows_height(3 * len(confirmed), 0.32)
         caption = "Confirmed subgroups and the rest"
-        blocks.append(Figure(name, caption, lambda ax: _draw(confirmed, ax, wording), note, height))
-    title = f"Subset scan: {wording.comparison}"
+        blocks += [
+            *detail,
+            Figure(name, caption, lambda ax: _draw(confirmed, ax, wording), note, height),
+        ]
+    else:
+        caution = (
+            "That does not show that the effect is the same for everyone: a scan needs many "
+            "people to find a modest difference."
+        )
+        blocks += [Paragraph(f"{nothing} {caution}"), Folded("What the scan tried", detail)]
+    title = wording.titled("Groups found by a scan")
     return Section(name, title, blocks, answers or [nothing], [_METHODS])
 
 
@@ -103,7 +109,7 @@ def _table(name: str, findings: Sequence[Finding], wording: Wording) -> Table:
             wording.effect_heading: wording.scaled(held_out.effect),
             "In the rest": wording.scaled(held_out.rest),
             "p": p_value(finding.p_value),
-            "Confirmed": "yes" if finding.confirmed else "no",
+            "Confirmed": finding.confirmed,
         }
         for finding in findings
         if (held_out := finding.held_out) and held_out.rest

@@ -98,7 +98,7 @@ def published_section(
         "the scan was repeated on the discovery people and its subgroup's doubly robust effect "
         "was estimated on the confirmation people."
     )
-    title = f"Unusual outcomes among the treated: {wording.comparison}"
+    title = "Unusual outcomes among the treated"
     return Section(name, title, blocks, _answers(findings, wording), [methods])
 
 

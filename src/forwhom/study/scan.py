@@ -84,7 +84,8 @@ class ScanStudy:
         for each in self.treatments.values():
             cohort = each.stage.whole.cohort
             wording = Wording.of(cohort, self.options.min_cell)
-            found += each.scans.sections(wording)
+            suffix = f": {wording.treatment}" if len(self.treatments) > 1 else ""
+            found += [replace(s, title=s.title + suffix) for s in each.scans.sections(wording)]
             checks.append(adjustment_section(each.propensity_models, wording))
             people.append((cohort, each.average, wording))
         return scan_report([people_section(people), *found, *checks], [w for *_, w in people])

@@ -10,7 +10,7 @@ The log-likelihood ratio of a set is concave in t, the size of the shift in the 
 
 import numpy as np
 
-from forwhom.core.jit import kernel
+from forwhom.core.jit import kernel, lean_kernel
 
 BERNOULLI, GAUSSIAN, POISSON = 0, 1, 2
 NOMINAL, ORDERED, ORDERED_WITH_GAP = 0, 1, 2
@@ -25,7 +25,7 @@ _BIT_POSITION = np.zeros(67, np.uint64)
 _BIT_POSITION[[2**k % 67 for k in range(64)]] = np.arange(64)
 
 
-@kernel
+@lean_kernel
 def _ratio(model: Model, totals: np.ndarray, t: float) -> tuple[float, float]:
     """The Bernoulli or Poisson log-likelihood ratio at t, and its slope."""
     kind, sign, risks = model
@@ -40,7 +40,7 @@ def _ratio(model: Model, totals: np.ndarray, t: float) -> tuple[float, float]:
     return value, sign * (totals[1] - mean)
 
 
-@kernel
+@lean_kernel
 def _log_odds_shift(model: Model, totals: np.ndarray) -> float:
     """Newton steps inside a bracket, from the answer for equal risks."""
     _, sign, risks = model
@@ -69,7 +69,7 @@ def _log_odds_shift(model: Model, totals: np.ndarray) -> float:
     return t if 0 <= t <= _FAR else low
 
 
-@kernel
+@lean_kernel
 def _peak(model: Model, totals: np.ndarray) -> tuple[float, float]:
     """The score of a set, and the shift that attains it."""
     kind, sign, _ = model
@@ -85,7 +85,7 @@ def _peak(model: Model, totals: np.ndarray) -> tuple[float, float]:
     return (_ratio(model, totals, t)[0], t) if t > 0 else (0.0, 0.0)
 
 
-@kernel
+@lean_kernel
 def _crossing(model: Model, totals: np.ndarray, penalty: float, t: float) -> float:
     """Where the ratio equals the penalty, on t's side of the peak. Concavity makes Newton safe."""
     for _ in range(200):
@@ -96,7 +96,7 @@ def _crossing(model: Model, totals: np.ndarray, penalty: float, t: float) -> flo
     return t
 
 
-@kernel
+@lean_kernel
 def _paying_shifts(model: Model, totals: np.ndarray, penalty: float) -> tuple[float, float]:
     """The interval of shifts at which one level earns more than its penalty."""
     score, t = _peak(model, totals)
@@ -111,7 +111,7 @@ def _paying_shifts(model: Model, totals: np.ndarray, penalty: float) -> tuple[fl
     return low, _FAR if t == _FAR else _crossing(model, totals, penalty, min(2 * t, _FAR))
 
 
-@kernel
+@lean_kernel
 def _count(flags: np.ndarray) -> int:
     count = 0
     for flag in flags:
@@ -119,7 +119,7 @@ def _count(flags: np.ndarray) -> int:
     return count
 
 
-@kernel
+@lean_kernel
 def _same(one: np.ndarray, other: np.ndarray) -> bool:
     differences = 0
     for k in range(len(one)):
@@ -127,19 +127,19 @@ def _same(one: np.ndarray, other: np.ndarray) -> bool:
     return differences == 0
 
 
-@kernel
+@lean_kernel
 def _copy(source: np.ndarray, target: np.ndarray) -> None:
     for k in range(len(source)):
         target[k] = source[k]
 
 
-@kernel
+@lean_kernel
 def _range_units(low: int, high: int, n_bins: int, gap: int) -> int:
     """One unit of penalty for each end that the rule has to name, and one for "or missing"."""
     return max((low > 0) + (high < n_bins - 1), 1) + gap
 
 
-@kernel
+@lean_kernel
 def _cost(kept: np.ndarray, shape: int, penalty: float, entry: float) -> float:
     """What a condition pays: `entry` for being there at all, and `penalty` for each unit."""
     count = _count(kept)
@@ -154,7 +154,7 @@ def _cost(kept: np.ndarray, shape: int, penalty: float, entry: float) -> float:
     return entry + penalty * _range_units(low, low + count - gap - 1, n_bins, gap)
 
 
-@kernel
+@lean_kernel
 def _score(model: Model, levels: np.ndarray, kept: np.ndarray, totals: np.ndarray) -> float:
     """The score of the kept levels. It leaves their sum in `totals`."""
     for k in range(len(totals)):
@@ -282,7 +282,7 @@ def step(
     return score, moved
 
 
-@kernel
+@lean_kernel
 def _tally(
     codes: np.ndarray, totals: np.ndarray, allowed: np.ndarray, j: int, levels: np.ndarray
 ) -> None:
@@ -312,7 +312,7 @@ def _tally(
                     levels[level, k] += totals[cell, k]
 
 
-@kernel
+@lean_kernel
 def _allow(members: np.ndarray, kept: np.ndarray, allowed: np.ndarray, j: int) -> None:
     for w in range(allowed.shape[1]):
         allowed[j, w] = 0
