@@ -49,6 +49,6 @@ study = fw.analyze_hazard(
 print(study, study.validation, sep="\n\n")
 for check in study.interactions.checks:
     print(f"\n{check.pair}: ratio of hazard ratios {check.ratio}")
-for profile in study.profiles:
+for profile in study.profiles[1:]:
     print(f"\n{profile.to_frame().groupby('level').nth([0, 12, 24]).to_string(index=False)}")
 print(f"\nReport: {study.save(args.out) / 'report.html'}")

@@ -96,11 +96,7 @@ def find_interactions(
     found = spells.folds(2, derive(seed, "interactions")) == 0
     if min(np.sum(spells.event[half] == 1) for half in (found, ~found)) < 4 * least:
         return Interactions((), (), tuple(chosen))
-    discovery = spells.take(found)
-    time = levels.time_column(spells.features.columns)
-    periods = levels.halvings(Features((time,), discovery.stop[discovery.event == 1, None]))
-    additive = fit_curves(Rows.of(discovery, Grid.fit(discovery)))
-    ranking = _rank(discovery, additive, periods, least, {name for pair in chosen for name in pair})
+    additive, ranking = _rank(spells.take(found), least, {name for pair in chosen for name in pair})
     by_names = {pair.names: pair for pair in ranking}
     by_names |= {p.names[::-1]: replace(p, first=p.second, second=p.first) for p in ranking}
     wanted = list(chosen) or [pair.names for pair in ranking[:N_CHECKED]]
@@ -132,17 +128,18 @@ def _column(spells: Spells, name: str) -> Features:
     return Features((levels.time_column(spells.features.columns),), spells.start[:, None])
 
 
-def _rank(
-    spells: Spells, additive: LogHazard, periods: list[Sides], least: int, named: set[str]
-) -> tuple[Pair, ...]:
-    grid, columns = additive.grid, spells.features.columns
+def _rank(spells: Spells, least: int, named: set[str]) -> tuple[LogHazard, tuple[Pair, ...]]:
+    """The additive fit, and the pairs in order of their departure from it."""
+    grid, columns = Grid.fit(spells), spells.features.columns
+    additive, time = fit_curves(Rows.of(spells, grid)), levels.time_column(columns)
+    periods = levels.halvings(Features((time,), spells.stop[spells.event == 1, None]))
     spells = spells.split_at([later.low for _, later in periods])
     rows = Rows.of(spells, grid)
     strongest = np.argsort(-additive.gains[:-1], kind="stable")[:MAX_RANKED]
     names = [c.name for j, c in enumerate(columns) if j in strongest or c.name in named]
     options: list[Sides] = []
     masks = []
-    for name in [*names, levels.time_column(columns).name]:
+    for name in [*names, time.name]:
         one = _column(spells, name)
         sides = levels.halvings(one) if name in names else periods
         options += sides
@@ -160,7 +157,7 @@ def _rank(
         pair = Pair(options[a], options[b], float(strength[a, b]))
         if pair.names[0] != pair.names[1]:
             best.setdefault(pair.names, pair)
-    return tuple(best.values())
+    return additive, tuple(best.values())
 
 
 def _corners(inside: np.ndarray, amounts: np.ndarray) -> np.ndarray:
@@ -189,8 +186,9 @@ def _check(spells: Spells, pair: Pair, additive: LogHazard, least: int) -> Check
     for name, sides in zip(pair.names, (a, b), strict=True):
         terms += _own_effect(spells, name, sides, recorded) if name in features.names else []
     # A third covariate's curved effect, fitted as a straight line, would pass for an interaction.
-    curves = additive.curves[np.arange(len(features.columns)), additive.grid.cells(features)]
-    terms.append(curves[:, ~np.isin(features.names, pair.names)].sum(axis=1))
+    is_other = ~np.isin(features.names, pair.names)
+    curved = replace(additive, curves=additive.curves * np.r_[is_other, False][:, None])
+    terms.append(curved.covariate_curves(additive.grid.cells(features).T))
     others = features.select([name for name in features.names if name not in pair.names])
     indicators = Indicators.fit(others, drop_first=True)
     matrix = np.column_stack([*terms, indicators.transform(others)])

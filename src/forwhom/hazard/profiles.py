@@ -105,8 +105,9 @@ class Bootstrap:
         spells, rng = self.spells, generator(self.seed, "moments")
         is_time, rows = along not in spells.features.columns, np.flatnonzero(mask)
         if is_time:
-            ended = rows[spells.event[rows] == 1]
+            ended = spells.event == 1
             values = _values(spells.stop[ended], spells.subject[ended], least, None)
+            values = values[[mask[spells.in_force(time)].sum() >= least for time in values]]
         else:
             few = len(along.levels or ()) or levels.FEW
             values = _values(spells.features[along.name][rows], spells.subject[rows], least, few)

@@ -50,6 +50,9 @@ class Terms:
     def length(self, amount: float) -> str:
         return f"{amount:,.10g} {self.unit or 'units of time'}"
 
+    def moment(self, time: float) -> str:
+        return self.length(time) if self.unit else f"time {time:,.10g}"
+
     def scale(self, rate: float) -> tuple[float, str]:
         """A round amount of time at risk in which a few events happen, and its name."""
         if self.unit == "days" and rate < 1e-3:
@@ -77,11 +80,11 @@ def report(
         _limits(seen),
     ]
     facts = {
-        "Subjects": terms.disclosure.count(seen.n_subjects),
+        "People": terms.disclosure.count(seen.n_subjects),
         "Events": _events(seen, terms),
         "Covariates": str(len(model.columns_)),
     }
-    return Report(f"When is the risk of {terms.causes[0]}, and for whom?", sections, facts)
+    return Report(f"When is the risk of {terms.causes[0]} highest, and for whom?", sections, facts)
 
 
 def _events(seen: FollowUp, terms: Terms) -> str:
@@ -90,17 +93,17 @@ def _events(seen: FollowUp, terms: Terms) -> str:
 
 def _follow_up(seen: FollowUp, terms: Terms) -> Section:
     count, (per, per_text) = terms.disclosure.count, terms.scale(seen.rate.estimate)
-    answer = f"There were {_events(seen, terms)} events in {count(seen.n_subjects)} subjects"
-    text = "Each subject was at risk only within their own rows."
+    answer = f"There were {_events(seen, terms)} events in {count(seen.n_subjects)} people"
+    text = "Each person was at risk only within their own rows."
     # A rate and the time at risk would give a hidden count away.
     if _events(seen, terms)[0].isdigit():
         answer += f", a {'weighted ' * seen.is_weighted}rate of {_stated(seen.rate.scaled(per))}"
         answer += f" {per_text}"
         text += f" That came to {terms.length(float(f'{seen.time_at_risk:.3g}'))} in all."
     if seen.n_rows == seen.n_subjects:
-        text += " Every row was taken to be a different subject: if that is wrong, give --id."
+        text += " Every row was taken to be a different person: if that is wrong, give --id."
     if seen.is_recurrent:
-        text += " Subjects could have more than one event."
+        text += " People could have more than one event."
     blocks: list[Block] = [Paragraph(f"{answer}. {text}")]
     if len(seen.events) > 1:
         ends = dict(zip(terms.causes, seen.events.values(), strict=True))
@@ -129,14 +132,14 @@ def _verdict(gain: Estimate, other: str) -> str:
 def _performance(validation: Validation, seen: FollowUp, terms: Terms) -> Section:
     gains, auc, ahead = validation.gains, validation.auc, terms.length(validation.auc.horizon)
     answers = [
-        f"On held-out subjects, the model was {_verdict(gains['constant'], 'a constant hazard')}, "
+        f"On held-out people, the model was {_verdict(gains['constant'], 'a constant hazard')}, "
         f"and {_verdict(gains['proportional'], 'proportional hazards')}."
     ]
     names = {"boosted": "Boosted hazard", **figures.BASELINES}
     rows = [(names[k], round(v, 1), gains.get(k)) for k, v in validation.log_likelihood.items()]
     frame = pd.DataFrame(rows, columns=["Model", "Log-likelihood", "Booster’s gain (95% CI)"])
     some = f"{validation.folds_held_out} of " * (validation.folds_held_out < validation.n_folds)
-    held = f"{some}{validation.n_folds} folds of subjects"
+    held = f"{some}{validation.n_folds} folds of people"
     note = f"Higher is better. Summed over {held}, each held out from fitting and tuning."
     blocks: list[Block] = [Paragraph(answers[0]), Table("likelihood", "Held-out fit", frame, note)]
     if not auc.boosted:
@@ -145,7 +148,7 @@ def _performance(validation: Validation, seen: FollowUp, terms: Terms) -> Sectio
     else:
         (time, first), *_ = auc.boosted.items()
         answers.append(
-            f"Forecasts made at time {time:g} for the next {ahead} had an AUC of "
+            f"Forecasts made at {terms.moment(time)} for the next {ahead} had an AUC of "
             f"{number(first.estimate, 2)} (95% CI {limits(first, 2)}), where 0.5 is chance."
         )
         blocks += _forecasts(validation, seen, terms)
@@ -154,7 +157,7 @@ def _performance(validation: Validation, seen: FollowUp, terms: Terms) -> Sectio
         "proportional-hazards model with a piecewise-constant baseline. AUC and calibration were "
         "for landmark forecasts with covariates held, weighted for loss to follow-up."
     ]
-    return Section("performance", "Performance on new subjects", blocks, answers, methods)
+    return Section("performance", "Performance on new people", blocks, answers, methods)
 
 
 def _forecasts(validation: Validation, seen: FollowUp, terms: Terms) -> list[Block]:
@@ -212,24 +215,23 @@ def _fitting(model: Any) -> list[str]:
     start = "additive smooth curves" if model.algorithm == "regularised" else "a constant"
     if not model.importance_.any():
         start = "a constant"
-    chosen = ", as chosen by cross-validation over subjects" if len(model.tuning_) else ""
+    chosen = ", as chosen by cross-validation over people" if len(model.tuning_) else ""
     return [
         "The log hazard was boosted on the exact likelihood for time-varying covariates (Wang and "
         f"others, 2020), from {start}, with {trees}{chosen}."
     ]
 
 
-def _when(line: Line, per: float, per_text: str) -> str:
+def _when(line: Line, terms: Terms, per: float, per_text: str) -> str:
     peak, trough = line.hazard.argmax(), line.hazard.argmin()
-    first, last = line.values[[0, -1]]
-    span = f"From time {first:,.10g} to {last:,.10g}, with covariates held, the hazard"
+    first, last = map(terms.moment, line.values[[0, -1]])
+    span = f"From {first} to {last}, with covariates held, the hazard"
     if line.lower[peak] <= line.upper[trough]:
         return f"{span} did not clearly change."
-    high, low = (
-        f"around time {number(line.values[k])} ({number(per * line.hazard[k])}"
-        for k in (peak, trough)
-    )
-    return f"{span} was highest {high} events {per_text}) and lowest {low})."
+    high, low = (terms.moment(float(f"{line.values[k]:.3g}")) for k in (peak, trough))
+    most, least = (number(per * line.hazard[k]) for k in (peak, trough))
+    highest = f"highest near {high} ({most} events {per_text})"
+    return f"{span} was {highest} and lowest near {low} ({least})."
 
 
 def _profiles(timing: Profile, others: Sequence[Profile], seen: FollowUp, terms: Terms) -> Section:
@@ -239,12 +241,11 @@ def _profiles(timing: Profile, others: Sequence[Profile], seen: FollowUp, terms:
         along, is_time = profile.along.label, profile.along == timing.along
         caption = f"Hazard by {along}" + (f" and {profile.by.label}" if profile.by else "")
         if not profile.lines:
-            blocks.append(Paragraph(f"{caption} is not drawn: too few subjects differ in it."))
+            blocks.append(Paragraph(f"{caption} is not drawn: too few people differ in it."))
             continue
-        note = (
-            "Each line averages the model over that group’s follow-up, with only this one quantity "
-            "changed. On this logarithmic scale, parallel lines mean no interaction."
-        )
+        note = "The model averaged over follow-up, with only this one quantity changed."
+        if len(profile.lines) > 1:
+            note += " On this logarithmic scale, parallel lines mean no interaction."
         words = {"label": f"Events {per_text}", "along": terms.time if is_time else along}
         draw = partial(figures.draw_profile, profile, per=per, **words)
         blocks.append(Figure(f"hazard-by-{profile.along.name}", caption, draw, note, 3.0))
@@ -252,9 +253,9 @@ def _profiles(timing: Profile, others: Sequence[Profile], seen: FollowUp, terms:
         "Bands are pointwise 95% intervals. They show sampling error only: the model is drawn "
         "towards flat and parallel lines, so a weak effect or interaction may not show."
     )
-    answers = [_when(line, per, per_text) for line in timing.lines]
+    answers = [_when(line, terms, per, per_text) for line in timing.lines]
     blocks.insert(0, Paragraph(" ".join([*answers, text])))
-    method = f"Bands came from {timing.n_draws} bootstrap refits over subjects or their clusters."
+    method = f"Bands came from {timing.n_draws} bootstrap refits over people or their clusters."
     return Section("profiles", "When, and for whom", blocks, answers, [method])
 
 
@@ -264,7 +265,7 @@ def _finding(check: Check) -> str:
         f"{number(e.estimate, 2)} where {s}" for e, s in zip(check.within, second, strict=True)
     )
     return (
-        f"Held-out subjects confirmed an interaction ({p_phrase(check.p_value)}): the hazard ratio "
+        f"Held-out people confirmed an interaction ({p_phrase(check.p_value)}): the hazard ratio "
         f"where {high}, against {low.describe_values()}, was {listing(ratios, last='but')}."
     )
 
@@ -273,7 +274,7 @@ def _interactions(found: Interactions) -> Section:
     answers = [_finding(check) for check in found.checks if check.confirmed]
     if not found.checks:
         answers = ["There were too few events to check any interaction."]
-    answers = answers or ["No interaction was confirmed on held-out subjects."]
+    answers = answers or ["No interaction was confirmed on held-out people."]
     blocks: list[Block] = [Paragraph(" ".join(answers))]
     if found.unchecked:
         pairs = listing(" × ".join(names) for names in found.unchecked)
@@ -289,18 +290,18 @@ def _interactions(found: Interactions) -> Section:
             rows, columns=["Comparison", "Hazard ratio (95% CI)", "p"], dtype=object
         )
         note = (
-            "Proportional-hazards regression on the half of the subjects that chose neither pairs "
+            "Proportional-hazards regression on the half of the people that chose neither pairs "
             "nor cuts, adjusted for the covariates. A ratio of 1 means no interaction on this "
             "multiplicative scale. The p-values have Holm’s correction; the intervals have none."
         )
-        blocks.append(Table("interaction-checks", "Checks on held-out subjects", frame, note))
+        blocks.append(Table("interaction-checks", "Checks on held-out people", frame, note))
     if found.ranking:
         note = "From the other half. The best of many pairs often reaches 3 by chance alone."
         height = style.rows_height(len(found.ranking[:10]))
         draw = partial(figures.draw_ranking, found)
         blocks.append(Figure("interaction-ranking", "Candidates", draw, note, height))
     methods = [
-        "Interactions were ranked on half of the subjects by their departure from an additive log "
+        "Interactions were ranked on half of the people by their departure from an additive log "
         "hazard, and checked on the other half by regression with robust standard errors."
     ]
     return Section(
