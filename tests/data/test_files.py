@@ -290,6 +290,13 @@ def test_labels_and_declared_missing_codes(labelled):
     np.testing.assert_equal(features["age"], [30, 41, 85, 52, np.nan, 63])
 
 
+def test_a_label_of_the_users_outranks_the_files(labelled):
+    table = read_table(labelled, Reading.parse({"label": ["health=health, 1 = poor", "age=years"]}))
+    assert table.attrs["labels"] == {"health": "health, 1 = poor", "age": "years"}
+    with pytest.raises(InputError, match="COLUMN=LABEL"):
+        Reading.parse({"label": "health"})
+
+
 def test_a_refusal_that_was_not_declared_missing_gets_a_warning(labelled):
     with pytest.warns(ForwhomWarning, match="--missing age=999"):
         Features.of(read_table(labelled))

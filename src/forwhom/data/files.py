@@ -86,7 +86,7 @@ class Table:
         with self._explained():
             self.source = _open(source, reading, sought)
         self.names = _clean(self.source.names)
-        require_columns(self.names, [*reading.categorical, *reading.numeric])
+        require_columns(self.names, [*reading.categorical, *reading.numeric, *reading.label])
         self._replacements = _replacements(reading, self.names)
         self.positions: dict[str, int] = {}
         self.attrs: dict[str, Any] = {}
@@ -96,7 +96,7 @@ class Table:
         self.positions = _choose(self.names, wanted, self.reading.duplicates)
         labels, value_labels = _Shared(), _Shared()
         for name, j in self.positions.items():
-            if label := self.source.labels.get(self.source.names[j]):
+            if label := self.reading.label.get(name, self.source.labels.get(self.source.names[j])):
                 labels[name] = " ".join(label.split())
             if codes := self.source.value_labels.get(self.source.names[j]):
                 pairs = zip(_clean(codes), _clean(codes.values()), strict=True)

@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Mapping
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from forwhom.core.errors import InputError
 
@@ -27,6 +27,20 @@ class Reading(BaseModel):
     recode: list[str] = Field([], description="Replace a value in one column: 'crp:<5=2.5'.")
     categorical: list[str] = Field([], description="Columns to treat as categories.")
     numeric: list[str] = Field([], description="Labelled columns to treat as their numeric codes.")
+    label: dict[str, str] = Field(
+        {}, description="A column's name in the report, with any unit: 'los=stay (days)'."
+    )
+
+    @field_validator("label", mode="before")
+    @classmethod
+    def _as_mapping(cls, given: Any) -> Any:
+        given = [given] if isinstance(given, str) else given
+        if not isinstance(given, list | tuple):
+            return given
+        pairs = [str(text).partition("=") for text in given]
+        if not all(name.strip() and label.strip() for name, _, label in pairs):
+            raise ValueError("Write it as COLUMN=LABEL")
+        return {name.strip(): label for name, _, label in pairs}
 
     @classmethod
     def parse(cls, options: Mapping[str, Any]) -> Self:
