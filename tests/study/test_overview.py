@@ -111,7 +111,7 @@ def test_table_one_counts_gaps_pools_rare_levels_and_hides_few():
     rows = table_one(frame[["age", "site", "rare"]].astype({"rare": float}), group)
     assert rows["age"] == ["119.0 (46.5)", "120.0 (46.5)", "119.5 (46.3)"]
     assert rows["missing"] == ["20 (20.0)", "20 (20.0)", "40 (20.0)"]
-    assert rows["30 other values"] == ["15 (15.0)", "15 (15.0)", "30 (15.0)"]
+    assert rows["other values"] == ["15 (15.0)", "15 (15.0)", "30 (15.0)"]
     assert rows["rare = 1"] == ["*"] * 3
     skewed = pd.DataFrame({"crp": [*range(199), 1e6], "ward": ["a"] * 120 + ["b"] * 77 + ["c"] * 3})
     rows = table_one(skewed, group)

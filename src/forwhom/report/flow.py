@@ -106,25 +106,18 @@ def _steps(flow: Flow, wording: Wording) -> list[tuple[str, list[str]]]:
 def _draw(ax: Axes, steps: list[tuple[str, list[str]]], arms: list[str], height: float) -> None:
     def box(x: float, y: float, text: str, align: str = "center", shade: str = style.PALE) -> None:
         frame = {"boxstyle": "square,pad=0.55", "fc": shade, "ec": style.GREY, "lw": 0.6}
-        ax.text(
-            x,
-            y,
-            text[0].upper() + text[1:] if text.startswith(("more ", "fewer ")) else text,
-            ha=align,
-            va="center",
-            bbox=frame,
-        )
+        ax.text(x, y, text, ha=align, va="center", bbox=frame)
 
     ax.set(xlim=(0, 1), ylim=(height, 0))
     ax.set_axis_off()
     middle = 0.4 if any(aside for _, aside in steps) and len(arms) < 4 else 0.5
     y, lines = 0.2, []
     for k, (text, aside) in enumerate(steps):
-        box(middle, y, text)
+        box(middle, y, text.capitalize())
         below = y + _STEP + _LINE * len(aside)
         if aside:
             lines.append([(middle, (y + below) / 2), (middle + 0.1, (y + below) / 2)])
-            box(middle + 0.1, (y + below) / 2, "\n".join(aside), "left", "white")
+            box(middle + 0.1, (y + below) / 2, "\n".join(aside).capitalize(), "left", "white")
         if arms or k < len(steps) - 1:
             lines.append([(middle, y), (middle, below - (0.15 if k == len(steps) - 1 else 0))])
         y = below

@@ -77,40 +77,46 @@ def _typical(summary: Summary) -> list[str]:
 
 
 def _level_rows(summary: Summary, shown: slice, disclosure: Disclosure) -> list[list[str]]:
-    counts, mass, label = summary.counts[:, shown], summary.mass[:, shown], summary.column.label
-    levels = np.array([*(summary.column.levels or ()), "missing"], object)
-    present = counts[:, -1] > 0
-    pooled = np.append(~disclosure.shown_levels(counts[:-1, -1:], MOST_LEVELS), False) & present
-    is_flag = tuple(level.casefold() for level in levels[:-1]) in _FLAGS
-    kept = np.flatnonzero(present & ~pooled)
-    if is_flag or pooled.sum() < 2 or len(levels) <= 3:
-        kept, pooled = np.arange(len(levels))[present | is_flag], np.zeros_like(pooled)
-    parts = [(levels[k], np.arange(len(levels)) == k) for k in kept if present[k] or k < 2]
-    if pooled.any():
-        # One common level may have joined the rare ones, to hide how few they are.
-        common = levels[pooled & ~disclosure.is_small(counts[:, -1])]
-        name = f"{common[0]}, or rarer" if len(common) == 1 else f"{pooled.sum()} other values"
-        parts.insert(len(parts) - int(present[-1]), (name, pooled))
-    sums = (np.array([each[rows].sum(axis=0) for _, rows in parts]) for each in (counts, mass))
-    cells = _count_cells(next(sums), next(sums), disclosure)
+    label, levels = summary.column.label, summary.column.levels or ()
+    is_flag = tuple(map(str.casefold, levels)) in _FLAGS
+    parts = [(level, [k]) for k, level in enumerate(levels)]
+    if not is_flag:
+        parts = _pooled(levels, summary.counts[:-1, -1], disclosure)
+    if summary.counts[-1].any():
+        parts.append(("missing", [len(levels)]))
+    counts, mass = (
+        np.array([each[rows, shown].sum(axis=0) for _, rows in parts])
+        for each in (summary.counts, summary.mass)
+    )
+    cells = _count_cells(counts, mass, disclosure)
     rows = [[f"  {name}", *row] for (name, _), row in zip(parts, cells, strict=True)]
     if is_flag:
         return [[f"{label} = 1" if levels[1] == "1" else label, *cells[1]], *rows[2:]]
     return [[label, *[""] * counts.shape[1]], *rows]
 
 
+def _pooled(
+    levels: tuple[str, ...], totals: np.ndarray, disclosure: Disclosure
+) -> list[tuple[str, list[int]]]:
+    """Each row's name and levels. A common level may join the rare, to hide how few they are."""
+    named = disclosure.shown_levels(totals[:, None], MOST_LEVELS)
+    parts = [(levels[k], [int(k)]) for k in np.flatnonzero(named)]
+    if not (pool := np.flatnonzero(~named & (totals > 0)).tolist()):
+        return parts
+    common = [levels[k] for k in pool if not disclosure.is_small(totals[k])]
+    if len(common) != 1:
+        return [*parts, ("other values", pool)]
+    return [*parts, (common[0] if len(pool) == 1 else f"{common[0]}, or rarer", pool)]
+
+
 def _count_cells(counts: np.ndarray, mass: np.ndarray, disclosure: Disclosure) -> list[list[str]]:
     """Counts with percentages, for rows that between them hold everyone."""
+    has_groups = counts.shape[1] > 1
     hide = (
-        disclosure.hidden_grid(counts)
-        if counts.shape[1] > 1
-        else disclosure.hidden(counts[:, 0])[:, None]
+        disclosure.hidden_grid(counts) if has_groups else disclosure.hidden(counts[:, 0])[:, None]
     )
     shares = 100 * mass / np.maximum(mass.sum(axis=0), 1e-300)
     return [
-        [
-            HIDDEN if hidden else f"{n:,} ({share:.1f})"
-            for n, share, hidden in zip(*row, strict=True)
-        ]
+        [HIDDEN if h else f"{n:,} ({share:.1f})" for n, share, h in zip(*row, strict=True)]
         for row in zip(counts, shares, hide, strict=True)
     ]

@@ -43,10 +43,8 @@ class Overview:
     importance: dict[Column, float]
 
     def to_dict(self) -> dict[str, Any]:
-        overlap, balance = (
-            self.adjusted.overlap,
-            self.balance.without_rare(self.disclosure.min_cell),
-        )
+        overlap = self.adjusted.overlap
+        balance = self.balance.without_rare(self.disclosure.min_cell)
         return {
             "n": Count(self.flow.n),
             "flow": self.flow.to_dict(self.disclosure),
@@ -161,7 +159,9 @@ def _name(learner: Any) -> str | None:
         return f"a blend of {listing(_name(each) or '' for each in learner)}"
     if isinstance(learner, str):
         return f"a {learner} model"
-    return None if learner is None else type(learner).__name__
+    if hasattr(learner, "fit"):
+        return type(learner).__name__
+    return None if learner is None else "values that the analyst supplied"
 
 
 def _effects(model: Any) -> np.ndarray:
