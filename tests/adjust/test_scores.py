@@ -10,7 +10,7 @@ from sklearn.preprocessing import StandardScaler
 
 from forwhom.adjust.average import NumberNeeded, average_effect, crude_slope
 from forwhom.adjust.crossfit import blend_weights, cross_fit
-from forwhom.adjust.models import tuned_ridge
+from forwhom.adjust.linear import tuned_ridge
 from forwhom.adjust.scores import Scores
 from forwhom.core.design import Design
 from forwhom.core.errors import InputError

@@ -32,10 +32,11 @@ def draw_survival(curves: SurvivalCurves, ax: Any, wording: Wording | None = Non
 
 def section(curves: SurvivalCurves, wording: Wording, horizon_was_chosen: bool) -> Section:
     horizon = f"{curves.times[-1]:,g} {wording.outcome_unit or 'units of time'}"
-    chance = replace(wording, kind="binary")
+    chance = replace(
+        wording, kind="binary", benefit_sign=1, outcome=f"being free of {wording.outcome}"
+    )
     answers = [
-        f"At {horizon}, the share of people free of {wording.outcome} differs by "
-        f"{chance.effect(effect.adjusted)} with {wording.contrast(arm).comparison}."
+        f"At {horizon}, {wording.contrast(arm).comparison} {chance.change(effect.adjusted)}."
         for arm, effect in enumerate(curves.at_horizon, start=1)
     ]
     why = (

@@ -37,7 +37,9 @@ def analyze(
     announce("Reading the table")
     table = read_table(table, chosen, _columns_used(chosen))
     with serial_blas():
-        adjusted = prepare.adjust(table, chosen, propensity_model, outcome_model)
+        cohort = prepare.cohort_of(table, chosen)
+        policies.check(cohort, chosen)
+        adjusted = prepare.adjust(table, chosen, propensity_model, outcome_model, cohort)
         whole, stage, model = adjusted.whole, None, None
         if not (too_small := prepare.too_small(whole.cohort)):
             stage = prepare.with_effect_models(prepare.split(table, chosen, whole, outcome_model))

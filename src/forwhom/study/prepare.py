@@ -48,9 +48,10 @@ def adjust(
     options: AnalyzeOptions,
     propensity_model: Any = None,
     outcome_model: Any = None,
+    cohort: Cohort | None = None,
 ) -> Adjusted:
     """Cross-fit everyone's scores. Only a stated target of "all" keeps people without overlap."""
-    cohort = cohort_of(table, options)
+    cohort = cohort or cohort_of(table, options)
     features = cohort.features
     modifiers = features.select(
         choose_columns(features.names, options.modifiers or ["all"], (), ())

@@ -1,9 +1,7 @@
 """A finished study: its results, its summary and its output folder."""
 
-import os
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -11,15 +9,14 @@ import pandas as pd
 from forwhom.core.errors import InputError
 from forwhom.core.estimate import Estimate
 from forwhom.report.blocks import Paragraph, Report, Section
-from forwhom.report.plots import plot_figure
 from forwhom.report.wording import Wording
 from forwhom.study.averages import Averages
 from forwhom.study.groups import Groups
 from forwhom.study.options import AnalyzeOptions
-from forwhom.study.output import write_output
 from forwhom.study.overview import Overview
 from forwhom.study.policies import Policies
 from forwhom.study.prepare import Adjusted
+from forwhom.study.published import Published
 from forwhom.study.responders import Responders
 from forwhom.study.scans import Scans
 from forwhom.study.sensitivity import HiddenConfounding
@@ -56,7 +53,7 @@ class Comparison:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Study:
+class Study(Published):
     """With several arms, `comparisons` has each against the reference; shortcuts give the first."""
 
     options: AnalyzeOptions
@@ -135,7 +132,6 @@ class Study:
         return self.overview.report(wording, sections)
 
     def to_dict(self) -> dict[str, Any]:
-        """What results.json holds, before small counts are withheld."""
         results = {
             **self.overview.to_dict(),
             **self.comparisons[0].to_dict(),
@@ -149,20 +145,6 @@ class Study:
                 s for each in self.comparisons if each.scans for s in each.scans.to_dict()
             ]
         return results
-
-    def save(self, out: str | os.PathLike) -> Path:
-        """Write the output folder, which holds aggregates only."""
-        return write_output(out, self.report, self.to_dict(), self.source)
-
-    def plot(self, name: str, ax: Any = None) -> Any:
-        """One of the report's figures, by the name of its file, as matplotlib axes."""
-        return plot_figure(self.report, name, ax)
-
-    def summary(self) -> str:
-        return self.report.summary()
-
-    def __repr__(self) -> str:
-        return self.summary()
 
 
 def _too_small_section(reason: str) -> Section:

@@ -1,0 +1,135 @@
+"""The linear learner: ridge or ridge-logistic regression that tunes itself."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Self
+
+import numpy as np
+from scipy.special import expit
+from sklearn.base import BaseEstimator
+from sklearn.linear_model import LogisticRegression
+
+from forwhom.core.design import Design
+from forwhom.data.features import Features
+from forwhom.data.indicators import MAX_LEVELS, Indicators
+
+LINEAR_ROWS, LINEAR_CELLS = 25_000, 6_000_000  # a fit reads a sample of at most this size
+LEADERS = 6
+PREDICTED_ROWS = 10_000  # at a time, to bound the expanded matrix
+
+
+def is_binary(target: np.ndarray) -> bool:
+    return bool(((target == 0) | (target == 1)).all())
+
+
+def row_blocks(features: Features) -> Iterator[Features]:
+    for first in range(0, len(features), PREDICTED_ROWS):
+        yield replace(features, values=features.values[first : first + PREDICTED_ROWS])
+
+
+def tuned_ridge(
+    matrix: np.ndarray, target: np.ndarray, weights: np.ndarray
+) -> tuple[float, np.ndarray, float]:
+    """The penalty with the least generalised cross-validation error, its slopes and intercept.
+
+    One eigendecomposition serves every penalty, which is ten times as quick as `RidgeCV`.
+    """
+    centre, mean = weights @ matrix / weights.sum(), np.average(target, weights=weights)
+    root = np.sqrt(weights)
+    x, y = matrix - centre, (target - mean) * root
+    x *= root[:, None]
+    spread, axes = np.linalg.eigh(x.T @ x)
+    along, penalties = axes.T @ (x.T @ y), np.geomspace(0.1, 30 * len(y), 25)
+    inverse = 1 / (spread.clip(min=0) + penalties[:, None])
+    errors = y @ y - (inverse * (2 - spread * inverse)) @ along**2
+    # Plain GCV now and then overfits badly, and counting each parameter 1.4 times prevents that.
+    free = weights.sum() ** 2 / (weights @ weights) - 1 - 1.4 * inverse @ spread
+    best = np.argmin(np.where(free > 1, errors / free.clip(min=1) ** 2, np.inf)[::-1])
+    slopes = axes @ (along * inverse[-1 - best])
+    return float(penalties[-1 - best]), slopes, float(mean - centre @ slopes)
+
+
+class LinearLearner(BaseEstimator):
+    """Ridge or ridge-logistic regression.
+
+    With `curved`, each number may bend at its tertiles, and the few columns most tied to the
+    target interact in pairs and are shrunk less than the others.
+    """
+
+    def __init__(self, curved: bool = False, by_last: bool = False) -> None:
+        self.curved = curved
+        self.by_last = by_last
+
+    def most_rows(self, features: Features) -> int:
+        """Past this, more rows would only cost time and memory."""
+        width = sum(min(len(column.levels or "1"), MAX_LEVELS) for column in features.columns)
+        width *= 1 + 2 * self.curved + 2 * self.by_last
+        return int(np.clip(LINEAR_CELLS // max(width, 1), 5000, LINEAR_ROWS))
+
+    def fit(self, features: Features, target: np.ndarray, design: Design, seed: int = 0) -> Self:
+        self.indicators_ = Indicators.fit(features)
+        plain, weights = self.indicators_.transform(features), design.weights
+        self._learn_scales(plain)
+        self._learn_leaders(plain, target)
+        matrix = self._expand(plain)
+        del plain
+        penalty, self.coef_, self.intercept_ = tuned_ridge(matrix, target, weights)
+        # Where the columns say nothing at all, the mean stands, and Newton's method would complain.
+        self.binary_ = is_binary(target) and np.ptp(matrix @ self.coef_) > 1e-6
+        if self.binary_:
+            # Near the mean, this penalty on log odds equals the one just tuned on probabilities.
+            inverse = 1 / (penalty * target.var())
+            logistic = LogisticRegression(C=inverse, solver="newton-cholesky", tol=1e-3)
+            logistic.fit(matrix, target, sample_weight=weights)
+            self.coef_, self.intercept_ = logistic.coef_[0], float(logistic.intercept_[0])
+        return self
+
+    def predict(self, features: Features) -> np.ndarray:
+        matrices = (self._expand(self.indicators_.transform(part)) for part in row_blocks(features))
+        linear = np.concatenate([matrix @ self.coef_ for matrix in matrices]) + self.intercept_
+        return expit(linear) if self.binary_ else linear
+
+    def _learn_scales(self, plain: np.ndarray) -> None:
+        number = self.indicators_.is_number
+        self.low_, self.high_ = plain.min(axis=0), plain.max(axis=0)
+        self.mean_ = plain.mean(axis=0)
+        # An indicator keeps one scale, so that a rare level is shrunk more than a common one.
+        many = ((plain > self.low_) & (plain < self.high_)).any(axis=0) & number
+        spread = np.where(many, plain.std(axis=0), (self.high_ - self.low_) / 2)
+        self.scale_ = np.where(spread > 0, spread, 1.0)
+        self.bent_ = np.flatnonzero(many & self.curved)
+        self.knots_ = np.quantile(plain[:, self.bent_], [1 / 3, 2 / 3], axis=0)
+
+    def _learn_leaders(self, plain: np.ndarray, target: np.ndarray) -> None:
+        self.leaders_, self.emphasis_ = np.arange(0), np.ones(plain.shape[1])
+        if not self.curved:
+            return
+        standard = (plain - self.mean_) / self.scale_
+        ties = np.zeros(plain.shape[1])
+        for shape in (standard, abs(standard) * np.isin(np.arange(len(ties)), self.bent_)):
+            spread = np.maximum(shape.var(axis=0), 1e-12)
+            ties += ((target - target.mean()) @ shape) ** 2 / spread
+        if self.by_last:
+            ties[self.indicators_.source == len(self.indicators_.fill) - 1] = 0
+        self.leaders_ = np.argsort(-ties, kind="stable")[:LEADERS]
+        self.emphasis_ = np.full(len(ties), 0.5)
+        self.emphasis_[self.leaders_] = 1.0
+
+    def _expand(self, plain: np.ndarray) -> np.ndarray:
+        # Beyond the training range a line is a guess, and one wild value would ruin the blend.
+        plain.clip(self.low_, self.high_, out=plain)
+        standard = (plain - self.mean_) / self.scale_
+        bends = [abs(plain[:, self.bent_] - knot) / self.scale_[self.bent_] for knot in self.knots_]
+        parts = [np.zeros((len(plain), 1)), standard * self.emphasis_]
+        parts += [0.7 * self.emphasis_[self.bent_] * bend for bend in bends]
+        one, other = (self.leaders_[k] for k in np.triu_indices(len(self.leaders_), 1))
+        parts.append(0.4 * standard[:, one] * standard[:, other])
+        if self.by_last:
+            last = self.indicators_.source == len(self.indicators_.fill) - 1
+            arms, others = standard[:, last], standard[:, ~last]
+            # The treatment itself is all but free of the penalty, and its interactions are not.
+            parts += [
+                30 * arms,
+                *(0.3 * arm[:, None] * others for arm in arms.T[-max(len(arms.T) - 1, 1) :]),
+            ]
+        return np.hstack(parts)
