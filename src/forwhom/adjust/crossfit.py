@@ -8,7 +8,8 @@ import numpy as np
 from scipy.optimize import minimize, nnls
 from scipy.special import expit, logit
 
-from forwhom.adjust.models import ForestLearner, as_learner, fit_learner, is_binary
+from forwhom.adjust.linear import is_binary
+from forwhom.adjust.models import ForestLearner, as_learner, fit_learner
 from forwhom.core.design import Design
 from forwhom.core.parallel import parallel_map
 from forwhom.core.seeds import derive

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from forwhom.adjust.crossfit import blend, choose_folds, cross_fit, held_out
-from forwhom.adjust.models import BoostedLearner, LinearLearner, OutsideLearner, as_learner
+from forwhom.adjust.linear import LinearLearner
+from forwhom.adjust.models import BoostedLearner, OutsideLearner, as_learner
 from forwhom.adjust.scores import Scores
 from forwhom.adjust.survival import Forecasts, forecast
 from forwhom.core.design import Design

@@ -6,7 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from forwhom.adjust.models import PREDICTED_ROWS, fit_learner
+from forwhom.adjust.linear import PREDICTED_ROWS
+from forwhom.adjust.models import fit_learner
 from forwhom.adjust.nuisance import Adjuster
 from forwhom.adjust.scores import Scores
 from forwhom.core.design import Design

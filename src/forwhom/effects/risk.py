@@ -10,7 +10,8 @@ from scipy.special import expit, logit
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from forwhom.adjust.models import fit_learner, is_binary
+from forwhom.adjust.linear import is_binary
+from forwhom.adjust.models import fit_learner
 from forwhom.adjust.scores import Scores
 from forwhom.core.design import Design
 from forwhom.core.errors import InputError

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from forwhom.adjust.models import is_binary
+from forwhom.adjust.linear import is_binary
 from forwhom.adjust.scores import Scores
 from forwhom.core.seeds import generator
 from forwhom.data.features import Features
