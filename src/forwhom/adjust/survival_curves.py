@@ -27,6 +27,7 @@ class SurvivalCurves(Result):
     lower: np.ndarray
     upper: np.ndarray
     kaplan_meier: np.ndarray
+    events: np.ndarray  # how many people have had one by then
     at_horizon: tuple[AverageEffect, ...]
 
     def to_frame(self) -> pd.DataFrame:
@@ -55,6 +56,7 @@ def survival_curves(
         isotonic_regression, 2, np.transpose(points), increasing=False
     )
     plain = (KaplanMeier.of(cohort.outcome, design, scores.received == arm) for arm in arms)
+    times, had = cohort.outcome.follow_up, cohort.outcome.values == 1
     return SurvivalCurves(
         cohort.treatment.arms,
         forecasts.times,
@@ -62,5 +64,13 @@ def survival_curves(
         lower,
         upper,
         np.array([curve.survival(forecasts.times) for curve in plain]),
+        np.array(
+            [
+                np.sort(times[had & (scores.received == arm)]).searchsorted(
+                    forecasts.times, "right"
+                )
+                for arm in arms
+            ]
+        ),
         tuple(average_effect(each.contrast(arm), target, risk=True) for arm in arms[1:]),
     )

@@ -21,13 +21,25 @@ def draw_survival(curves: SurvivalCurves, ax: Any, wording: Wording | None = Non
         rows = (curves.adjusted, curves.lower, curves.upper, curves.kaplan_meier)
         value, lower, upper, plain = (100 * np.append(1, each[arm]) for each in rows)
         style.curve(ax, times, value, lower, upper, color=color, label=style.wrap(name, 28, 1))
-        style.curve(ax, times, plain, color=color, linestyle=":", linewidth=1.1)
+        shown = _in_steps(curves.events[arm], wording.disclosure.min_cell)
+        style.curve(ax, times[shown], plain[shown], color=color, linestyle=":", linewidth=1.1)
     ax.plot([], [], ":", color=style.GREY, label="Kaplan-Meier")
     ax.set_xlim(0, times[-1])
     ax.set_ylim(max(ax.get_ylim()[0], 0), 100)
     ax.set_xlabel(", ".join(filter(None, ["Time since treatment began", wording.outcome_unit])))
     ax.set_ylabel(style.wrap(f"Free of {wording.outcome}, %", 44))
     style.legend(ax)
+
+
+def _in_steps(events: np.ndarray, least: int) -> list[int]:
+    """The start, and then only points so far apart that no drop stands for a few people."""
+    counts, shown = np.append(0, events), [0]
+    for k in range(1, len(counts)):
+        if not any(
+            0 < gap < least for gap in (counts[k] - counts[shown[-1]], counts[-1] - counts[k])
+        ):
+            shown.append(k)
+    return shown
 
 
 def section(curves: SurvivalCurves, wording: Wording, horizon_was_chosen: bool) -> Section:
@@ -78,7 +90,12 @@ def _table(curves: SurvivalCurves, wording: Wording) -> pd.DataFrame:
     return pd.DataFrame(
         {
             "Arm": wording.arms,
-            "Kaplan-Meier, %": (100 * curves.kaplan_meier[:, -1]).round(1),
+            "Kaplan-Meier, %": [
+                None if wording.disclosure.is_small(count) else f"{100 * share:.1f}"
+                for share, count in zip(
+                    curves.kaplan_meier[:, -1], curves.events[:, -1], strict=True
+                )
+            ],
             "Adjusted, % (95% CI)": [mean.scaled(100) for mean in means],
             "Difference, percentage points (95% CI)": gaps,
         }
