@@ -66,7 +66,7 @@ def test_real_differences_are_found_and_reported(stage):
         *("Tree of depth 1", "Tree of depth 2", "Tree of depth 3", "Treat if benefit"),
     ]
     assert sum(each["recommended"] for each in results["policies"]) == 1
-    assert "A targeted rule is recommended" in files["report.html"]
+    assert "a targeted rule is recommended" in files["report.html"]
     for name in ("targeting-curves", "quintile-profile", "causal-tree", "policy-tree-of-depth-2"):
         assert f"figures/{name}.svg" in files
 
@@ -162,7 +162,10 @@ def test_awkward_small_studies_give_a_whole_and_safe_report(kind):
     stage = stage_of(table, "age,sex,area,region,same", groups="region,area", **options)
     results, files = written(stage)
     assert 0 <= results["variation"]["p_value"] <= 1
-    assert "<b>island" not in files["report.html"] and ">nan" not in files["report.html"].lower()
+    assert (
+        "island" not in files["report.html"] + str(results)
+        and ">nan" not in files["report.html"].lower()
+    )
     people = pd.Series(results["groups"]["named"]["region"]["people"], dtype=float)
     assert people.isna().sum() >= 2 and people.min() > 10
     assert sum(results["groups"]["baseline_risk"]["people"]) == stage.whole.scores.observed.sum()

@@ -8,7 +8,7 @@ import pandas as pd
 
 from forwhom.core.estimate import Estimate
 from forwhom.report import style
-from forwhom.report.blocks import Block, Bullets, Figure, Heading, Paragraph, Section, Table
+from forwhom.report.blocks import Block, Bullets, Figure, Folded, Heading, Paragraph, Section, Table
 from forwhom.report.diagrams import draw_tree, heat_map, tree_height
 from forwhom.report.groups import benefit_sign, contrasts_tables, effects_table
 from forwhom.report.numbers import decimals_of, interval, number, p_phrase, percent
@@ -100,18 +100,16 @@ def section(
     if tree.root.children:
         blocks += _tree_blocks(tree, wording)
     if profiles:
-        blocks += [
-            Heading("The effect along the leading covariates"),
-            Paragraph(
-                "The discovery people chose these covariates, and the figures are from the "
-                "confirmation people. The average among such people is what treating that group "
-                "would do. The figure at median covariates is a forest's prediction for one "
-                "made-up person, whose other covariates are all typical; its interval leaves out "
-                "the error of smoothing. None of these intervals is corrected for the others."
-            ),
-        ]
-    for profile in profiles:
-        blocks += _profile_blocks(profile, wording)
+        how = Paragraph(
+            "The discovery people chose these covariates, and the figures are from the "
+            "confirmation people. The average among such people is what treating that group "
+            "would do. The figure at median covariates is a forest's prediction for one "
+            "made-up person, whose other covariates are all typical; its interval leaves out "
+            "the error of smoothing. None of these intervals is corrected for the others."
+        )
+        along = [how, *(block for each in profiles for block in _profile_blocks(each, wording))]
+        title = "The effect along the leading covariates"
+        blocks += [Heading(title), *along] if tree.p_value < alpha else [Folded(title, along)]
     methods = [
         "An honest causal tree was grown on the discovery people's scores and pruned by "
         "cross-validation. Its leaves' effects were estimated on the confirmation people, and "
@@ -124,7 +122,7 @@ def section(
 
 def _verdict(tree: CausalTree, alpha: float, wording: Wording) -> str:
     if not tree.root.children:
-        return "A causal tree found no split that held up in cross-validation."
+        return "A search for groups with different effects found none that held up."
     n_groups, p = len(tree.leaves.groups), p_phrase(tree.p_value)
     if tree.p_value >= alpha:
         return (

@@ -42,7 +42,7 @@ def effects_table(
     groups = result.groups
     columns: dict[str, list[Any]] = {"People": [group.size for group in groups]}
     for arm, label in enumerate(wording.arms):
-        heading = f"{label}{', %' if wording.kind == 'binary' else ''}"
+        heading = f"{'Per cent' if wording.kind == 'binary' else 'Mean'} if {label}"
         columns[heading] = [
             g.means[arm].estimate * wording.scale if g.means else None for g in groups
         ]
@@ -51,7 +51,7 @@ def effects_table(
     if not wording.is_dose:
         notes.append(f"Each arm's column is the {wording.measure} if the whole group had that arm.")
     if result.p_value is not None:
-        notes.append(f"Test of equal effects: {p_phrase(result.p_value)}.")
+        notes.append(f"Test of equal effects, in this table alone: {p_phrase(result.p_value)}.")
     if wording.kind == "binary" and not wording.is_dose:
         columns["Ratio (95% CI)"] = [group.ratio for group in groups]
         if result.ratio_p_value is not None:

@@ -8,7 +8,7 @@ import pandas as pd
 from forwhom.policy.tree import PolicyRules, PolicyTree
 from forwhom.policy.value import CURRENT, PolicyComparison
 from forwhom.report import style
-from forwhom.report.blocks import Block, Bullets, Figure, Heading, Paragraph, Section, Table
+from forwhom.report.blocks import Block, Bullets, Figure, Folded, Paragraph, Section, Table
 from forwhom.report.diagrams import draw_tree, tree_height
 from forwhom.report.numbers import listing, p_phrase, p_value, percent
 from forwhom.report.plots import draws
@@ -103,17 +103,21 @@ def section(
             style.rows_height(len(result.policies)) + 0.3,
         ),
         _table(result, wording),
-        Heading("The rules that were tried"),
-        Bullets([f"“{name}”. {text}" for name, text in descriptions.items() if name not in trees]),
+    ]
+    others: list[Block] = [
+        Paragraph(text, lead=f"{name}.") for name, text in descriptions.items() if name not in trees
     ]
     seen: dict[Any, str] = {}
     for name, tree in trees.items():
         first = seen.setdefault(tree.rules_.root, name)
-        if first != name or not tree.rules_.root.children:
+        if name == result.recommended:
+            blocks += _tree_blocks(name, tree, "Recommended.")
+        elif first != name or not tree.rules_.root.children:
             same = descriptions[name] if first == name else f"It is the same as “{first}”."
-            blocks.append(Paragraph(same, lead=f"{name}."))
+            others.append(Paragraph(same, lead=f"{name}."))
         else:
-            blocks += _tree_blocks(name, tree, name == result.recommended)
+            others += _tree_blocks(name, tree, "Not recommended: shown for the record.")
+    blocks.append(Folded("The rules that were tried", others))
     methods = [
         "Policies were learnt on the discovery people: a rule to treat those predicted to benefit, "
         "and policy trees of depth 1 to 3 by exhaustive search over binned covariates. Their "
@@ -129,15 +133,18 @@ def _verdict(result: PolicyComparison, descriptions: Mapping[str, str], wording:
         rule = result[result.recommended]
         gain = wording.effect(rule.gain_in_budget or rule.gain)
         return (
-            f"A targeted rule is recommended: “{rule.name}”, which treats "
-            f"{percent(rule.share_treated)} of people. It does better than “{result.untargeted}” "
-            f"by {gain} per person{net}, confirmed on other people "
+            f"Judged on {wording.outcome} alone, a targeted rule is recommended: “{rule.name}”, "
+            f"which treats {percent(rule.share_treated)} of people. It does better than "
+            f"“{result.untargeted}” by {gain} per person{net}, confirmed on other people "
             f"({p_phrase(rule.p_value or 0)}). {descriptions[rule.name]}"
         )
     opening = "No targeted rule is recommended: none was confirmed to beat treating people alike."
     pair, lead = f"“{result.untargeted}”", wording.effect(result.lead)
     if result.lead.lower > 0:
-        return f"{opening} {pair} does better than “{result.runner_up}”, by {lead}{net}."
+        return (
+            f"{opening} Judged on {wording.outcome} alone, {pair} does better than "
+            f"“{result.runner_up}”, by {lead}{net}."
+        )
     return f"{opening} Nor was {pair} shown to do better than “{result.runner_up}”."
 
 
@@ -190,8 +197,7 @@ def _table(result: PolicyComparison, wording: Wording) -> Table:
     return Table("policies", "Policies compared", pd.DataFrame(columns), note)
 
 
-def _tree_blocks(name: str, tree: PolicyTree, recommended: bool) -> list[Block]:
-    status = "Recommended." if recommended else "Not recommended: shown for the record."
+def _tree_blocks(name: str, tree: PolicyTree, status: str) -> list[Block]:
     grid = "" if tree.exact_ else " and a grid of splits"
     limits = f" It is the best in discovery on {tree.n_features_in_} covariates{grid}."
     if any("look-ahead" in each for each in tree.caveats_):

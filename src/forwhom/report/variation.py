@@ -9,7 +9,7 @@ from matplotlib.ticker import PercentFormatter
 from forwhom.effects.curves import TargetingCurves
 from forwhom.effects.heterogeneity import Calibration, Projection, VariationTest
 from forwhom.report import style
-from forwhom.report.blocks import Block, Figure, Heading, Paragraph, Section, Table
+from forwhom.report.blocks import Block, Figure, Folded, Heading, Paragraph, Section, Table
 from forwhom.report.diagrams import heat_map
 from forwhom.report.disclosure import HIDDEN
 from forwhom.report.groups import benefit_sign, contrasts_tables, effects_table
@@ -97,7 +97,7 @@ def section(
         else "That does not show it to be the same for everyone: differences in an effect take far "
         "more people to detect than the effect itself. Read what follows as exploration."
     )
-    blocks = [
+    blocks: list[Block] = [
         Paragraph(f"{answer} {meaning}"),
         Figure(
             "targeting-curves",
@@ -108,13 +108,17 @@ def section(
             "whole population. A useless ranking stays at zero. The darker band is the 95% "
             "interval at each share, and the paler one holds for the whole curve.",
         ),
+    ]
+    detail = [
         _checks(calibration, curves, wording),
         *_quintile_blocks(quintiles, wording),
         *_projection_blocks(projection, selected, wording),
     ]
+    title = "Calibration, fifths by predicted benefit and a straight-line summary"
+    blocks += detail if test.p_value < alpha else [Folded(title, detail)]
     methods = [
         "Variation in the effect was tested on five sequential folds, each ranked by a causal "
-        "forest and a ridge regression fitted to the earlier folds alone, in one one-sided "
+        "forest and a ridge regression fitted to the earlier folds alone, in a single one-sided "
         "regression of the centred outcome on the centred treatment and its product with the "
         "ranking. Calibration, TOC and Qini curves and a best linear projection were secondary."
     ]

@@ -13,7 +13,7 @@ from forwhom.report import discovered as discovered_report
 from forwhom.report import groups as report
 from forwhom.report.blocks import Section
 from forwhom.report.wording import Wording
-from forwhom.study.leading import leading_modifiers, thinned
+from forwhom.study.leading import leading_modifiers, searched_columns, thinned
 from forwhom.study.options import AnalyzeOptions
 from forwhom.study.stage import Sample, Stage
 from forwhom.subgroups.causal_tree import CausalTree, causal_tree
@@ -85,9 +85,8 @@ def run(stage: Stage) -> Groups:
 def find_tree(stage: Stage) -> CausalTree:
     options, seed = stage.options, stage.seed("causal tree")
     found, held = thinned(stage.discovery, seed), stage.confirmation
-    names = leading_modifiers(stage)[:MOST_COLUMNS]
     return causal_tree(
-        (found.modifiers.select(names), found.scores),
+        (searched_columns(stage, found, MOST_COLUMNS), found.scores),
         (held.modifiers, held.scores),
         min_per_arm=max(25, len(found.scores) // 200),
         min_size=options.min_cell,

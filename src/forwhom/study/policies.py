@@ -15,7 +15,7 @@ from forwhom.policy.written import follow_rule
 from forwhom.report import policies as report
 from forwhom.report.blocks import Section
 from forwhom.report.wording import Wording
-from forwhom.study.leading import leading_modifiers, thinned
+from forwhom.study.leading import searched_columns, thinned
 from forwhom.study.options import AnalyzeOptions
 from forwhom.study.stage import Sample, Stage
 
@@ -129,7 +129,7 @@ def _costs(cost: float | dict[str, float], arms: tuple[str, ...]) -> np.ndarray:
 def _tree(stage: Stage, found: Sample, depth: int) -> PolicyTree:
     """Under a budget, tighten until it holds for the confirmation people's covariates too."""
     options, held = stage.options, stage.confirmation
-    features = found.modifiers.select(leading_modifiers(stage)[: COLUMNS[depth]])
+    features = searched_columns(stage, found, COLUMNS[depth])
     names = report.action_names(Wording.of(found.cohort))
     rewards = pd.DataFrame(stage.benefit_sign * found.scores.values, columns=names)
     tree = PolicyTree(

@@ -145,8 +145,8 @@ def effect_quintiles(
         ):
             centre = np.average(values, weights=weights)
             spread = np.sqrt(np.average((values - centre) ** 2, weights=weights))
-            if values.min() < values.max() and spread > 0:
-                ends = (values > values.min(), values < values.max())
+            ends = (values > values.min(), values < values.max())
+            if min(end.sum() for end in ends) >= max(min_size, 1) and spread > 0:
                 counts = np.array([np.bincount(codes[end], minlength=len(FIFTHS)) for end in ends])
                 few = ((counts > 0) & (counts < min_size)).any(axis=0)
                 means[term] = np.where(few, np.nan, by_fifth(values))
