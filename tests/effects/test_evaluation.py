@@ -18,7 +18,7 @@ from forwhom.effects.uplift import uplift
 
 
 def known_study(n, seed=0, design=None):
-    """The effect is x0, and x1 both raises the outcome and confounds. Its scores are the truth's."""
+    """The effect is x0, and x1 both raises the outcome and confounds. The scores are exact."""
     rng = np.random.default_rng(seed)
     x = rng.normal(size=(n, 2))
     chance = expit(0.7 * x[:, 1])

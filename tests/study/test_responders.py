@@ -5,7 +5,7 @@ import pytest
 
 import forwhom as fw
 from forwhom.data.simulate_anaesthesia import anaesthesia
-from forwhom.report.blocks import Figure, Paragraph
+from forwhom.report.blocks import Paragraph
 from forwhom.report.wording import Wording
 from forwhom.study import prepare, responders, sensitivity
 from forwhom.study.options import AnalyzeOptions

@@ -20,12 +20,14 @@ def blend_effects(
     """
     pull = design.weights * w / np.sum(design.weights * w * w)
     average, means = pull @ y, (pull * w) @ effects
-    terms, rest = (effects - means) * w[:, None], y - average * w
-    gram, cross = terms.T @ (terms * design.weights[:, None]), (design.weights * rest) @ terms
+    terms, rest = effects - means, y - average * w
+    terms *= w[:, None]
+    gram = np.array([(design.weights * term) @ terms for term in terms.T])
+    cross = (design.weights * rest) @ terms
     own = gram.diagonal()
     left = rest - terms[:, np.argmin(own - 2 * cross)]
     # The noise as the design sees it: clusters and uneven weights or variances all raise it.
-    variances = design.covariance(terms * left[:, None]).diagonal() * len(y) ** 2
+    variances = np.array([design.covariance(len(y) * term * left)[0, 0] for term in terms.T])
     varied = own > 1e-12 * (design.weights @ rest**2)
     noise = np.median(variances[varied] / own[varied]) if varied.any() else 0.0
     noise = max(noise, 1e-9 * own.max()) or 1.0

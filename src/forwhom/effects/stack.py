@@ -83,7 +83,7 @@ class EffectStack(EffectModel):
             work.add_direct()
             forest = work.add_forest()
             names = list(work.effects)
-            effects = np.column_stack([work.effects[name] for name in names])
+            effects = np.array([work.effects.pop(name) for name in names]).T
             prior = np.array([PRIOR[name] for name in names])
             y, w = work.evidence.y, work.evidence.w
             shares, self.offset_ = blend_effects(effects, y, w, prior, scores.design)

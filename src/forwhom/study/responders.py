@@ -106,7 +106,7 @@ def run(stage: Stage) -> Responders:
     return Responders(
         compare_learners(judged.scores, predictions, better, **comparing),
         predictions,
-        getattr(model, "weights_", {}),
+        model.weights_,
         tuple(models[STEPWISE].selected_),
         uplift(judged.scores, predictions[STACK], better, draws=draws, **work),
         risks,
