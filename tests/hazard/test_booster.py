@@ -39,13 +39,15 @@ def test_the_published_settings_match_boxhed_and_the_default_halves_its_error():
     assert tuned.importance_[["x0", "time"]].sum() > 0.99
 
 
-def test_trees_are_added_where_covariates_interact():
+@pytest.mark.parametrize(("design", "from_curves"), [("synergy", True), ("threshold", False)])
+def test_trees_are_added_where_covariates_interact(design, from_curves):
     rows, points = (
-        simulate_hazards.follow_up("threshold", 2500),
-        simulate_hazards.truth("threshold"),
+        simulate_hazards.follow_up(design, 2500),
+        simulate_hazards.truth(design),
     )
     tuned, additive = fw.HazardBooster(n_jobs=1).fit(rows), fw.HazardBooster(1, 0).fit(rows)
     assert tuned.max_depth_ > 1
+    assert tuned.recipe_.from_curves == from_curves
     assert error(tuned, points) < 0.85 * error(additive, points)
 
 

@@ -64,7 +64,7 @@ def twin(spells, grid, depth, n_trees, rate=0.3):
 def test_the_kernel_equals_the_slow_twin(seed, depth):
     spells = awkward_spells(seed)
     grid = Grid.fit(spells, 12)
-    rows, recipe = Rows.of(spells, grid), boosting.Recipe(Growth(0.3), (), (), regularised=False)
+    rows, recipe = Rows.of(spells, grid), boosting.Recipe(Growth(0.3), (), (), from_curves=False)
     model = boosting.fit_fixed(rows, recipe, depth, 12, 0)
     found = rows.in_spell_order(model.expected(rows) / rows.weights) * spells.design.weights
     np.testing.assert_allclose(found, twin(spells, grid, depth, 12), rtol=1e-9)

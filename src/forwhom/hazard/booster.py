@@ -112,7 +112,7 @@ class HazardBooster(BaseEstimator):
         self.roles_, self.causes_, self.left_out_ = roles, spells.causes, dict(spells.left_out)
         self.models_ = tuple(each.model for each in tuned)
         self.max_depth_, self.n_trees_ = tuned[0].depth, tuned[0].n_trees
-        self.tuning_ = boosting.tuning_table(tuned[0], self._recipe())
+        self.recipe_, self.tuning_ = tuned[0].recipe, boosting.tuning_table(tuned[0])
         self.n_subjects_, self.n_events_ = spells.n_subjects, spells.n_events
         self.id_column_ = roles.id
         self.time_columns_ = tuple(filter(None, [roles.begins or "start", roles.origin]))
@@ -229,7 +229,8 @@ class HazardBooster(BaseEstimator):
 
     def bootstrap(self, rows: Any) -> Bootstrap:
         """Refits at the chosen depth and tree count, from which several profiles can be drawn."""
-        recipe, size = self._recipe(), (self.max_depth_, self.n_trees_)
+        check_is_fitted(self, "models_")
+        recipe, size = self.recipe_, (self.max_depth_, self.n_trees_)
 
         def fit(drawn: Rows, seed: int) -> LogHazard:
             return boosting.fit_fixed(drawn, recipe, *size, seed)
@@ -265,6 +266,7 @@ class HazardBooster(BaseEstimator):
             growth=replace(recipe.growth, learning_rate=self.learning_rate),
             depths=recipe.depths if self.max_depth is None else (int(self.max_depth),),
             counts=recipe.counts if self.n_trees is None else (int(self.n_trees),),
+            rival=recipe.rival if self.max_depth is None and self.n_trees is None else None,
         )
 
     def _tune(self, spells: Spells) -> list[boosting.Tuned]:

@@ -1,5 +1,6 @@
 """Recipes for a boosted hazard, and the choice of depth and tree count by cross-validation."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
 
@@ -21,23 +22,32 @@ LARGE, _LARGE_FOLDS = 300_000, 2  # with more rows than this, two of the folds a
 
 @dataclass(frozen=True)
 class Recipe:
-    """What may be tried. A `regularised` recipe starts from curves, and stops a run that stalls.
+    """What may be tried. A `regularised` recipe stops a run that stalls, and averages its folds.
 
     `doubt` is the held-out log-likelihood that a small table can gain by luck. A model that gains
-    no more gives way to a constant, and one that gains little more is drawn towards it.
+    no more gives way to a constant, and one that gains little more is drawn towards it. A `rival`
+    is taken instead if it is better beyond that doubt.
     """
 
     growth: Growth
     depths: tuple[int, ...]
     counts: tuple[int, ...]
     regularised: bool = True
+    from_curves: bool = True
     n_folds: int = 5
     patience: int = 40
     doubt: float = 5.0
+    rival: "Recipe | None" = None
 
 
-PUBLISHED = Recipe(Growth(), (1, 2, 3, 4, 5), tuple(range(50, 301, 50)), regularised=False)
-REGULARISED = Recipe(Growth(0.1, 20.0, 7.0, 2), (1, 2, 4), tuple(range(0, 1001, 5)))
+PUBLISHED = Recipe(
+    Growth(), (1, 2, 3, 4, 5), tuple(range(50, 301, 50)), regularised=False, from_curves=False
+)
+# Curves and random cuts blur a true threshold, so plain trees on every cut get their chance too.
+SHARP = Recipe(
+    Growth(0.15, 20.0, 7.0), (2,), tuple(range(0, 151, 5)), from_curves=False, patience=20
+)
+REGULARISED = Recipe(Growth(0.1, 20.0, 7.0, 2), (1, 2, 4), tuple(range(0, 1001, 5)), rival=SHARP)
 QUICK = Recipe(
     Growth(0.2, 10.0, 5.0, 4), (2,), tuple(range(0, 151, 5)), n_folds=3, patience=10, doubt=0.0
 )
@@ -47,6 +57,7 @@ QUICK = Recipe(
 class Tuned:
     """`scores` is the held-out log-likelihood over a constant hazard: folds, depths, counts."""
 
+    recipe: Recipe
     model: LogHazard
     depth: int
     n_trees: int
@@ -54,7 +65,7 @@ class Tuned:
 
 
 def fit_fixed(rows: Rows, recipe: Recipe, depth: int, n_trees: int, seed: int) -> LogHazard:
-    start = fit_curves(rows) if recipe.regularised else LogHazard.constant(rows)
+    start = fit_curves(rows) if recipe.from_curves else LogHazard.constant(rows)
     if n_trees == 0 or not rows.events.any():
         return start
     run = Run(rows, start, recipe.growth, depth, seed)
@@ -74,29 +85,39 @@ def fit_tuned(
     rows, depth, n_trees = Rows.of(spells, grid, cause, offset), recipe.depths[0], recipe.counts[0]
     scores = np.empty((0, len(recipe.depths), len(recipe.counts)))
     if scores.shape[1:] == (1, 1):
-        return Tuned(fit_fixed(rows, recipe, depth, n_trees, seed), depth, n_trees, scores)
+        return Tuned(recipe, fit_fixed(rows, recipe, depth, n_trees, seed), depth, n_trees, scores)
     n_folds = min(recipe.n_folds, spells.n_event_clusters(cause))
     if n_folds < 2:
-        return Tuned(LogHazard.constant(rows), depth, 0, scores)
+        return Tuned(recipe, LogHazard.constant(rows), depth, 0, scores)
     folds = spells.folds(n_folds, derive(seed, "folds"), cause)[rows.order]
-    trials = parallel_map(
-        lambda k: _trial(rows, folds == k, recipe, derive(seed, "fold", k)),
-        range(min(n_folds, _LARGE_FOLDS) if recipe.regularised and len(rows) > LARGE else n_folds),
-        n_jobs,
-        "Tuning the hazard model",
-    )
-    scores = np.array([trial.scores for trial in trials])
+    recipes = [recipe, recipe.rival] if recipe.rival else [recipe]
+
+    def try_fold(k: int) -> list[_Trial]:
+        train, test = (rows.take(np.flatnonzero(part)) for part in (folds != k, folds == k))
+        return [_trial(train, test, each, derive(seed, "fold", k)) for each in recipes]
+
+    tried = min(n_folds, _LARGE_FOLDS) if recipe.regularised and len(rows) > LARGE else n_folds
+    by_fold = parallel_map(try_fold, range(tried), n_jobs, "Tuning the hazard model")
+    trials = list(zip(*by_fold, strict=True))
+    tables = [np.array([trial.scores for trial in each]) for each in trials]
     if recipe.regularised:
-        return _blend(trials, scores, rows, recipe)
-    d, c = _within_one_error(scores, recipe)
+        own, *rivals = (table.sum(axis=0).max() for table in tables)
+        k = int(
+            bool(rivals) and rivals[0] > max(own, sum(t.halved for t in trials[0])) + recipe.doubt
+        )
+        return _blend(trials[k], tables[k], rows, recipes[k])
+    d, c = _within_one_error(tables[0], recipe)
     depth, n_trees = recipe.depths[d], recipe.counts[c]
-    return Tuned(fit_fixed(rows, recipe, depth, n_trees, seed), depth, n_trees, scores)
+    return Tuned(recipe, fit_fixed(rows, recipe, depth, n_trees, seed), depth, n_trees, tables[0])
 
 
-def tuning_table(tuned: Tuned, recipe: Recipe) -> pd.DataFrame:
+def tuning_table(tuned: Tuned) -> pd.DataFrame:
     """The held-out log-likelihood over a constant hazard, at each setting that was tried."""
-    frame = pd.DataFrame(product(recipe.depths, recipe.counts), columns=["max_depth", "n_trees"])
-    gains = tuned.scores.sum(axis=0)
+    settings = product(tuned.recipe.depths, tuned.recipe.counts)
+    frame, gains = (
+        pd.DataFrame(settings, columns=["max_depth", "n_trees"]),
+        tuned.scores.sum(axis=0),
+    )
     # A run that has stopped adds nothing at larger counts.
     tried = (np.diff(gains, prepend=np.inf) != 0).ravel() & bool(len(tuned.scores))
     return frame.assign(gain=gains.ravel())[tried].reset_index(drop=True)
@@ -118,8 +139,7 @@ class _Trial:
     halved: float  # the score of the curves at half strength, for when the full ones overreach
 
 
-def _trial(rows: Rows, held: np.ndarray, recipe: Recipe, seed: int) -> _Trial:
-    train, test = rows.take(np.flatnonzero(~held)), rows.take(np.flatnonzero(held))
+def _trial(train: Rows, test: Rows, recipe: Recipe, seed: int) -> _Trial:
     start = fit_fixed(train, recipe, 0, 0, seed)
     models = LogHazard.constant(train), start, start.shrunk(0.5, train)
     flat, full, half = (model.log_likelihood(test).sum() for model in models)
@@ -151,7 +171,7 @@ def _best(table: np.ndarray) -> tuple[int, int]:
     return int(d), int(c)
 
 
-def _blend(trials: list[_Trial], scores: np.ndarray, rows: Rows, recipe: Recipe) -> Tuned:
+def _blend(trials: Sequence[_Trial], scores: np.ndarray, rows: Rows, recipe: Recipe) -> Tuned:
     """The mean of the folds' models. They differ in rows and in cuts tried, so it beats a refit."""
     # Trees pay a little for being among many settings that were tried.
     d, c = _best(scores.sum(axis=0) - recipe.doubt / 20 * np.log1p(recipe.counts))
@@ -160,10 +180,10 @@ def _blend(trials: list[_Trial], scores: np.ndarray, rows: Rows, recipe: Recipe)
     if is_free and (halved := sum(trial.halved for trial in trials)) > gain:
         share, n_trees, gain = 0.5, 0, halved
     if is_free and gain <= recipe.doubt:
-        return Tuned(LogHazard.constant(rows), depth, 0, scores)
+        return Tuned(recipe, LogHazard.constant(rows), depth, 0, scores)
     models = [with_trees(t.start, t.trees[d][:n_trees], recipe.growth, depth) for t in trials]
     share *= 1 - recipe.doubt / gain if is_free else 1
-    return Tuned(LogHazard.mean(models).shrunk(share, rows), depth, n_trees, scores)
+    return Tuned(recipe, LogHazard.mean(models).shrunk(share, rows), depth, n_trees, scores)
 
 
 def _within_one_error(scores: np.ndarray, recipe: Recipe) -> tuple[int, int]:

@@ -13,7 +13,7 @@ from forwhom.data.bins import MAX_BINS, Bins, roundest
 from forwhom.data.features import Features, require_columns
 from forwhom.data.spells import Spells
 
-MAX_PIECES = 100_000_000  # 800 MB; beyond it the time grid is thinned
+MAX_PIECES = 50_000_000  # 400 MB; beyond it the time grid is thinned
 
 
 @dataclass(frozen=True, eq=False)

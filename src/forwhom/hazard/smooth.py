@@ -5,7 +5,7 @@ posterior mean over a family of Gaussian priors, from none through a straight li
 spline, each weighted by its evidence. Columns take turns until the curves settle.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
@@ -59,6 +59,8 @@ def fit_curves(rows: Rows) -> LogHazard:
     constant = LogHazard.constant(rows)
     if not rows.events.any():
         return constant
+    # On a copy, the exposure's cached matrix is freed before the trees need the memory.
+    rows = replace(rows, exposure=replace(rows.exposure))
     exposure, codes, total = rows.exposure, rows.codes, rows.events.sum()
     risk = rows.weights * np.exp(rows.offset + constant.curves[-1, 0])
     terms = _terms(rows, risk)

@@ -212,9 +212,8 @@ def _importance(model: Any, predicts: bool) -> Section:
 
 def _fitting(model: Any) -> list[str]:
     trees = f"{model.n_trees_} trees of depth {model.max_depth_}" if model.n_trees_ else "no trees"
-    start = "additive smooth curves" if model.algorithm == "regularised" else "a constant"
-    if not model.importance_.any():
-        start = "a constant"
+    curved = model.recipe_.from_curves and model.importance_.any()
+    start = "additive smooth curves" if curved else "a constant"
     chosen = ", as chosen by cross-validation over people" if len(model.tuning_) else ""
     return [
         "The log hazard was boosted on the exact likelihood for time-varying covariates (Wang and "
