@@ -78,6 +78,17 @@ def test_intervals_of_a_linear_stage_cover(ridge):
     assert 0.92 < np.mean(covered) < 0.975
 
 
+def test_a_level_of_one_person_and_more_columns_than_rows_get_wide_intervals():
+    X, y, w, _ = linear_study(300)
+    X.loc[0, "ward"] = "D"
+    assert fw.DMLLearner(**QUICK).fit(X, y, w).coefficients_["ward: D"].se > 1
+    rng = np.random.default_rng(0)
+    wide, noise = Features.of(rng.normal(size=(30, 50))), rng.normal(size=30)
+    for ridge, least in ((False, 0.9), (True, 0.2)):
+        fit = LinearEffect.fit(wide, noise, np.ones(30), Design.of(30), ridge)
+        assert fit.predict(wide)[1].min() > least * noise.std()
+
+
 def test_held_out_effects_do_not_depend_on_their_own_folds_outcomes():
     X, y, w, _ = linear_study(600)
     model = fw.DRLearner(stepwise=True, **QUICK).fit(X, y, w)

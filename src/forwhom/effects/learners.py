@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from forwhom.adjust.linear import PREDICTED_ROWS
+from forwhom.adjust.linear import row_blocks
 from forwhom.adjust.models import fit_learner
 from forwhom.adjust.nuisance import Adjuster
 from forwhom.adjust.scores import Scores
@@ -23,11 +23,6 @@ from forwhom.effects.linear import LinearEffect
 from forwhom.effects.stepwise import select_stepwise
 
 LINEAR_STAGES = ("ols", "ridge")
-
-
-def in_blocks(n: int) -> list[np.ndarray]:
-    """Positions in blocks that are small enough to expand into indicators."""
-    return np.array_split(np.arange(n), n // PREDICTED_ROWS + 1)
 
 
 def residual_target(y: np.ndarray, w: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -48,10 +43,7 @@ class FinalStage:
     has_intervals: bool
 
     def predict(self, features: Features, n_jobs: int | None) -> Effects:
-        features = features.select(self.names)
-        parts = parallel_map(
-            lambda rows: self.model.predict(features.take(rows)), in_blocks(len(features)), n_jobs
-        )
+        parts = parallel_map(self.model.predict, row_blocks(features.select(self.names)), n_jobs)
         if not isinstance(self.model, LinearEffect):
             return np.concatenate(parts), None
         effect, se = np.concatenate(parts, axis=1)

@@ -34,8 +34,14 @@ class LinearEffect:
         terms[:, 1:][:, np.ptp(matrix[precision > 0], axis=0) == 0] = 0.0
         fit = least_squares(terms, y, design, [str(k) for k in range(terms.shape[1])], w != 0)
         kept = np.array(fit.names[1:], int) - 1
+        terms, weights = terms[:, np.append(0, kept + 1)], design.weights * (w != 0)
+        gram, noise = terms.T @ (terms * weights[:, None]), _noise(fit, terms, y, weights)
+        # A term that rests on one person fits them exactly, and their residual hides its error.
+        pull = terms * weights[:, None] @ np.linalg.inv(gram)
+        alone = pull[np.einsum("ij,ij->i", pull, terms) > 1 - 1e-6]
+        fit = replace(fit, covariance=fit.covariance + noise * alone.T @ alone)
         if ridge and len(kept):
-            fit = _shrunk(fit, terms[:, np.append(0, kept + 1)], y, design.weights * (w != 0))
+            fit = _shrunk(fit, gram, noise)
         shift = np.eye(len(kept) + 1)
         shift[0, 1:] = -centre[kept]
         regression = Regression(
@@ -55,13 +61,18 @@ class LinearEffect:
         return terms @ self.regression.coefficients, np.sqrt(variance.clip(min=0))
 
 
-def _shrunk(fit: Regression, terms: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Regression:
+def _noise(fit: Regression, terms: np.ndarray, y: np.ndarray, weights: np.ndarray) -> float:
+    """The residual variance. It leans on y's own where the terms leave few degrees of freedom."""
+    left, whole = (np.average(r**2, weights=weights) for r in (y - terms @ fit.coefficients, y))
+    n = np.count_nonzero(weights)
+    return float((n * left + 2 * whole) / (n - len(fit.names) + 2))
+
+
+def _shrunk(fit: Regression, gram: np.ndarray, noise: float) -> Regression:
     """Ridge regression on standardised slopes, its penalty averaged over what the data support.
 
     The covariance includes the bias that shrinkage is expected to cause.
     """
-    gram = terms.T @ (terms * weights[:, None])
-    noise = weights @ (y - terms @ fit.coefficients) ** 2 / max(weights.sum() - len(gram), 1)
     size = np.sqrt(gram.diagonal()[1:])
     lengths, axes = np.linalg.eigh(gram[1:, 1:] / np.outer(size, size))
     to_axes, from_axes = axes.T * size, axes / size[:, None]

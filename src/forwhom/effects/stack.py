@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from forwhom.adjust.crossfit import blend_weights
+from forwhom.adjust.linear import PREDICTED_ROWS, row_blocks
 from forwhom.adjust.scores import Scores
 from forwhom.core.parallel import parallel_map, serial_blas
 from forwhom.core.seeds import RandomState, derive, generator, to_seed
@@ -14,7 +15,6 @@ from forwhom.data.features import Features
 from forwhom.effects import members
 from forwhom.effects.base import EffectModel, Effects
 from forwhom.effects.blend import blend_effects
-from forwhom.effects.learners import in_blocks
 from forwhom.effects.members import Evidence, People, Standardiser
 from forwhom.effects.sensitivity import outcome_errors
 from forwhom.forest.grow import Binned, Grown, grow
@@ -97,16 +97,13 @@ class EffectStack(EffectModel):
         return held_out, None
 
     def _predict(self, features: Features) -> Effects:
-        def block(rows: np.ndarray) -> np.ndarray:
-            people, total = (
-                self.panel_.people(features.take(rows)),
-                np.full(len(rows), self.offset_),
-            )
+        def block(some: Features) -> np.ndarray:
+            people, total = self.panel_.people(some), np.full(len(some), self.offset_)
             for name, member in self.panel_.members.items():
                 total += self.weights_[name] * member.effect(people)
             return total
 
-        effect = np.concatenate(parallel_map(block, in_blocks(len(features)), self.n_jobs))
+        effect = np.concatenate(parallel_map(block, row_blocks(features), self.n_jobs))
         if self.trees_ is not None:
             effect += self.weights_["forest"] * self.trees_.predict(features, self.n_jobs).estimate
         return effect / self.unit_, None
@@ -207,7 +204,7 @@ class _CrossFit:
             return [answer(panel.members[name], people, rows) for name in names]
 
         folds = (np.flatnonzero(self.scores.folds == fold) for fold in self.folds[1:])
-        tasks = [rows[part] for rows in folds for part in in_blocks(len(rows))]
+        tasks = [p for rows in folds for p in np.array_split(rows, len(rows) // PREDICTED_ROWS + 1)]
         for rows, answers in zip(tasks, parallel_map(block, tasks, self.n_jobs), strict=True):
             for name, values in zip(names, answers, strict=True):
                 found[name][rows] = values
