@@ -90,6 +90,14 @@ def test_poor_overlap_says_who_was_left_out():
     assert "extrapolation" in overview_of(table, covariates="age,frail", target="all")[1].summary()
 
 
+def test_a_covariate_with_nothing_safe_to_draw_is_passed_over():
+    table = people().assign(seldom=np.nan)
+    table.loc[:7, "seldom"] = np.arange(8.0)
+    table["flag"] = np.where(np.arange(400) < 3, 7, 0)
+    files = overview_of(table, covariates="flag,seldom,age")[0]
+    assert re.findall(r">(\w+), before<", files["figures/covariate-distributions.svg"]) == ["age"]
+
+
 def table_one(frame, group):
     features = Features.of(frame)
     columns = zip(features.columns, features.values.T, strict=True)

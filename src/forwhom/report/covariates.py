@@ -1,5 +1,7 @@
 """Figures of the covariates: their distributions in each arm, and their correlations."""
 
+from itertools import islice
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -14,41 +16,54 @@ from forwhom.report.diagrams import heat_map
 from forwhom.report.numbers import number
 from forwhom.report.wording import Wording
 
-MOST_DISTRIBUTIONS, MOST_LEVELS, MOST_CORRELATED = 3, 4, 20
+MOST_DISTRIBUTIONS, MOST_LEVELS, MOST_CORRELATED = 3, 5, 20
 
 
 def distributions_figure(
     cohort: Cohort, balance: Balance, weights: np.ndarray, wording: Wording
 ) -> Figure | None:
     """The covariates that differed most between the arms, before and after weighting."""
-    shown = balance.without_rare(wording.disclosure.min_cell)
-    terms = [shown.terms[k] for k in np.argsort(-abs(shown.before).max(axis=1), kind="stable")]
     arm = cohort.treatment.values.astype(np.intp)
-    chosen: dict[str, Column] = {}
-    for term in terms:
-        owners = (c for c in cohort.features.columns if f"{term}: ".startswith(f"{c.label}: "))
-        column = max(owners, key=lambda each: len(each.label))
-        if term != f"{column.label}: missing" and len(chosen) < MOST_DISTRIBUTIONS:
-            chosen[column.name] = column
-    if not chosen or wording.disclosure.is_small(balance.sizes).any():
+    encoded = (as_levels_if_few(c, cohort.features[c.name]) for c in _by_imbalance(cohort, balance))
+    fit_to_show = (each for each in encoded if _has_enough(*each, arm, wording))
+    if not (chosen := list(islice(fit_to_show, MOST_DISTRIBUTIONS))):
         return None
 
     def draw(ax: Axes) -> None:
         axes = style.panels(ax, 2 * len(chosen), columns=2)
-        for k, (name, column) in enumerate(chosen.items()):
-            column, values = as_levels_if_few(column, cohort.features[name])
+        for k, (column, values) in enumerate(chosen):
             pair = axes[2 * k : 2 * k + 2]
             for each, weight in zip(pair, (cohort.design.weights, weights), strict=True):
                 drawing = _draw_densities if column.levels is None else _draw_shares
                 drawing(each, column, values, arm, weight, wording)
             for each, stage in zip(pair, ("before", "after"), strict=True):
                 each.set_title(f"{style.wrap(column.label, 34, 1)}, {stage}")
-                each.set_ylim(0, max(other.dataLim.y1 for other in pair) * 1.04 or 1)
+                each.set_ylim(0, max(other.dataLim.y1 for other in pair) * 1.04)
         style.legend(axes[0])
 
     note = "The covariates that differed most. After weighting, the arms should look alike."
     caption = "Covariate distributions, before and after weighting"
     return Figure("covariate-distributions", caption, draw, note, 0.6 + 1.4 * len(chosen))
+
+
+def _by_imbalance(cohort: Cohort, balance: Balance) -> list[Column]:
+    """Covariates, by their largest difference before weighting. A term is "label" or "label: x"."""
+    by_label, ranked = {column.label: column for column in cohort.features.columns}, {}
+    for k in np.argsort(-abs(balance.before).max(axis=1), kind="stable"):
+        label = balance.terms[k]
+        while label and label not in by_label:
+            label = label.rpartition(": ")[0]
+        if label and not balance.terms[k].endswith(": missing"):
+            ranked[label] = by_label[label]
+    return list(ranked.values())
+
+
+def _has_enough(column: Column, values: np.ndarray, arm: np.ndarray, wording: Wording) -> bool:
+    """Whether anything is left to compare once small counts are withheld."""
+    counts = summarise(column, values, arm, len(wording.arms), np.ones(len(arm))).counts[:, :-1]
+    if column.levels is None:
+        return bool(counts[0].min() >= max(wording.disclosure.min_cell, 1))
+    return bool(wording.disclosure.shown_levels(counts, MOST_LEVELS).sum() > 1)
 
 
 def _draw_densities(
@@ -71,7 +86,7 @@ def _draw_shares(
 ) -> None:
     n_arms = len(wording.arms)
     summary = summarise(column, values, arm, n_arms, weights)
-    kept = wording.disclosure.shown_levels(summary.counts[:, :-1], MOST_LEVELS + 1)
+    kept = wording.disclosure.shown_levels(summary.counts[:, :-1], MOST_LEVELS)
     shares = (100 * summary.mass / summary.mass.sum(axis=0))[kept]
     names = np.array([*(column.levels or ()), "missing"], object)[kept]
     for k, name in enumerate(wording.arms):
