@@ -47,7 +47,9 @@ def test_every_link_brings_its_section_into_view(page):
 
 
 def test_no_label_is_cut_off_by_the_edge_of_its_figure(page):
-    assert page.locator("svg text").count() > 20
+    for summary in page.locator("summary").all():
+        summary.click()
+    assert page.locator("svg:visible").count() == page.locator("svg").count() > 2
     assert page.evaluate(CUT_OFF_LABELS) == []
 
 
