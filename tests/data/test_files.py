@@ -290,6 +290,14 @@ def test_labels_and_declared_missing_codes(labelled):
     np.testing.assert_equal(features["age"], [30, 41, 85, 52, np.nan, 63])
 
 
+def test_reading_a_table_twice_changes_nothing():
+    frame = pd.DataFrame({"stage": [0, 1, 2]})
+    frame.attrs["value_labels"] = {"stage": {0: "1", 1: "2", 2: "3"}}
+    once = read_table(frame)
+    assert cells(once) == cells(read_table(once)) == {"stage": ["1", "2", "3"]}
+    assert cells(read_table(once, Reading(numeric=["stage"]))) == {"stage": [0, 1, 2]}
+
+
 def test_a_label_of_the_users_outranks_the_files(labelled):
     table = read_table(labelled, Reading.parse({"label": ["health=health, 1 = poor", "age=years"]}))
     assert table.attrs["labels"] == {"health": "health, 1 = poor", "age": "years"}

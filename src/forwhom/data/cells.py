@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from operator import itemgetter
 from typing import Any, Literal
 
@@ -55,6 +55,8 @@ def tidy(series: pd.Series, hints: Hints = Hints()) -> pd.Series:
     """Numbers, dates or a Categorical. Raises where the cells could mean more than one thing."""
     if series.dtype.kind in "mM":
         return series
+    if hints.value_labels and _is_declared(series):
+        hints = _already_labelled(hints)
     is_plain = not (hints.replace or hints.value_labels)
     if is_plain and hints.kind != "text":
         if types.is_numeric_dtype(series):
@@ -71,6 +73,14 @@ def tidy(series: pd.Series, hints: Hints = Hints()) -> pd.Series:
     else:
         read = _Cells(series, codes, values, hints).read()
     return pd.Series(read, series.index, name=series.name, copy=False)
+
+
+def _already_labelled(hints: Hints) -> Hints:
+    """A table that is read a second time holds labels, some of which may look like codes."""
+    labels = hints.value_labels
+    changes = {label: code for code, label in labels.items()} if hints.kind == "number" else {}
+    changes |= {labels.get(old, old): new for old, new in hints.replace.items()}
+    return replace(hints, replace=changes, value_labels={})
 
 
 def _plain_numbers(series: pd.Series, decimal: str | None) -> np.ndarray | None:
@@ -216,7 +226,7 @@ class _Cells:
     def _fault(self, holds: str, odd: np.ndarray) -> InputError:
         rows = np.flatnonzero(np.append(odd, False)[self.codes])
         name, value = self.name, self.text.iloc[self.codes[rows[0]]]
-        others = f" and {len(rows) - 1:,} more rows are like it" if len(rows) > 1 else ""
+        others = f" (the first of {len(rows):,} such rows)" if len(rows) > 1 else ""
         if notation.has_other_mark(pd.Series([value], dtype="string"))[0]:
             remedy = "Say which mark is the decimal one, with --decimal , or --decimal ."
         else:

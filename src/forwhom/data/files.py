@@ -86,6 +86,8 @@ class Table:
         with self._explained():
             self.source = _open(source, reading, sought)
         self.names = _clean(self.source.names)
+        if not any(self.names):
+            raise InputError(f"{self.title} has no column names. Give it a row of them.")
         require_columns(self.names, [*reading.categorical, *reading.numeric, *reading.label])
         self._replacements = _replacements(reading, self.names)
         self.positions: dict[str, int] = {}
