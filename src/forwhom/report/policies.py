@@ -145,7 +145,8 @@ def _verdict(result: PolicyComparison, descriptions: Mapping[str, str], wording:
             f"{opening} Judged on {wording.outcome} alone, {pair} does better than "
             f"“{result.runner_up}”, by {lead}{net}."
         )
-    return f"{opening} Nor was {pair} shown to do better than “{result.runner_up}”."
+    # Half the people can miss a benefit that the average effect shows, so say no more.
+    return opening
 
 
 def _terms(result: PolicyComparison, wording: Wording) -> str:
