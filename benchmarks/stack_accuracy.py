@@ -1,7 +1,8 @@
 """The error of the stack's held-out effects: beside grf and BCF, and on awkward tables.
 
 grf's and the Bayesian causal forest's errors on the 22 reference cases are stored figures. On the
-other designs the yardstick is our own causal forest, which has grf's method.
+other designs the yardstick is our own causal forest, which has grf's method. The stack's
+defaults were chosen with the reference cases, and other draws of these designs, in view.
 """
 
 import argparse

@@ -96,11 +96,11 @@ def draw_breakdown(result: Breakdown, ax: Any, wording: Wording = NEUTRAL) -> No
     sizes = np.array(list(steps.values()), float) * wording.scale
     base, own = result.base * wording.scale, result.prediction * wording.scale
     colors = np.where(sizes > 0, style.ORANGE, style.BLUE)
+    ax.use_sticky_edges = False
     positions = style.label_rows(ax, list(steps), lines=1)
     ax.barh(positions, sizes, 0.62, base + np.cumsum(sizes) - sizes, color=colors)
     ax.axvline(base, color=style.GREY, linestyle=":", label=f"Population: {number(base)}")
     ax.axvline(own, color=style.INK, linewidth=0.9, label=f"This person: {number(own)}")
-    ax.use_sticky_edges = False
     ax.set_xlabel(wording.effect_label)
     style.legend(ax)
 
