@@ -76,6 +76,14 @@ def test_the_output_folder_holds_the_fixed_keys_and_every_figure(study, tmp_path
     assert "High risk is not harm" in (tmp_path / "report.html").read_text()
 
 
+def test_two_subgroups_that_are_each_others_rest_give_one_answer():
+    table = patients(1500)
+    table["died"] = table.died + 2.0 * table.idle * (table.sex == "F")
+    study = fw.scan(table, treatment="idle", **ROLES | QUICK | {"covariates": "sex,frail"})
+    assert [each.confirmed for each in study.scans] == [True, True]
+    assert study.summary().count("Where sex is") == 1
+
+
 def test_results_can_be_plotted(study):
     from matplotlib import pyplot
 

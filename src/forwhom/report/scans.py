@@ -23,7 +23,7 @@ _METHODS = (
 
 def effect_section(findings: Sequence[Finding], wording: Wording) -> Section:
     judged = [each for each in findings if each.held_out]
-    answers = [_confirmed(each, wording) for each in findings if each.confirmed]
+    answers = [_confirmed(each, wording) for each in _headlines(findings)]
     nothing = (
         f"The subset scan confirmed no subgroup with a different effect of {wording.comparison}."
     )
@@ -72,6 +72,15 @@ def _draw(findings: Sequence[Finding], ax: Axes, wording: Wording) -> None:
                 rows["Everyone else" + " " * k] = wording.scaled(held_out.rest)
     benefit_sign = 0 if wording is NEUTRAL else wording.benefit_sign
     style.forest(ax, rows, wording.effect_label, benefit_sign=benefit_sign)
+
+
+def _headlines(findings: Sequence[Finding]) -> list[Finding]:
+    """The confirmed. Two that are each other's rest say one thing, so only the smaller is kept."""
+    confirmed = [each for each in findings if each.confirmed]
+    pair = [each.held_out for each in confirmed if each.held_out]
+    if len(pair) == 2 and pair[0].rest == pair[1].effect:
+        return [confirmed[pair[1].people < pair[0].people]]
+    return confirmed
 
 
 def _confirmed(finding: Finding, wording: Wording) -> str:

@@ -1,10 +1,8 @@
 """`scan`: from a table to the subgroups in which one or more treatments act differently."""
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -19,12 +17,11 @@ from forwhom.data.features import require_columns
 from forwhom.data.files import read_table
 from forwhom.report.blocks import Report, Section
 from forwhom.report.disclosure import Count
-from forwhom.report.plots import plot_figure
 from forwhom.report.scan_study import adjustment_section, people_section, scan_report
 from forwhom.report.wording import Wording
 from forwhom.study import prepare
 from forwhom.study.options import AnalyzeOptions
-from forwhom.study.output import write_output
+from forwhom.study.published import Published
 from forwhom.study.scan_options import ScanOptions
 from forwhom.study.scans import BOTH, Scans, effect_findings, published_findings
 from forwhom.study.stage import Stage
@@ -59,7 +56,7 @@ class Scanned:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ScanStudy:
+class ScanStudy(Published):
     options: ScanOptions
     source: StudyFile
     treatments: Mapping[str, Scanned]
@@ -73,7 +70,6 @@ class ScanStudy:
         return pd.concat(frames, ignore_index=True)
 
     def to_dict(self) -> dict[str, Any]:
-        """What results.json holds, before small counts are withheld."""
         entries = [entry for each in self.treatments.values() for entry in each.scans.to_dict()]
         return {"scans": entries, "treatments": self.treatments}
 
@@ -89,20 +85,6 @@ class ScanStudy:
             checks.append(adjustment_section(each.propensity_models, wording))
             people.append((cohort, each.average, wording))
         return scan_report([people_section(people), *found, *checks], [w for *_, w in people])
-
-    def save(self, out: str | os.PathLike) -> Path:
-        """Write the output folder, which holds aggregates only."""
-        return write_output(out, self.report, self.to_dict(), self.source)
-
-    def plot(self, name: str, ax: Any = None) -> Any:
-        """One of the report's figures, by the name of its file, as matplotlib axes."""
-        return plot_figure(self.report, name, ax)
-
-    def summary(self) -> str:
-        return self.report.summary()
-
-    def __repr__(self) -> str:
-        return self.summary()
 
 
 def scan(table: Any, *, outcome_model: Any = None, **options: Any) -> ScanStudy:
