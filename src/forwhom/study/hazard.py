@@ -1,9 +1,7 @@
 """`forwhom hazard`: when is the risk, and what goes with it?"""
 
-import os
 from dataclasses import dataclass, fields
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -24,14 +22,13 @@ from forwhom.hazard.validation import Validation
 from forwhom.report import hazard as pages
 from forwhom.report.blocks import Report
 from forwhom.report.disclosure import Count, Counts, Disclosure
-from forwhom.report.plots import plot_figure
 from forwhom.study.hazard_options import HazardOptions
-from forwhom.study.output import write_output
+from forwhom.study.published import Published
 from forwhom.study.study_file import StudyFile
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class HazardStudy:
+class HazardStudy(Published):
     """`timing` is the hazard over time, and `profiles` divide it and vary covariates."""
 
     model: HazardBooster
@@ -41,7 +38,7 @@ class HazardStudy:
     timing: Profile
     profiles: tuple[Profile, ...]
     terms: pages.Terms
-    study_file: StudyFile
+    source: StudyFile
 
     @property
     def importance(self) -> pd.Series:
@@ -51,16 +48,6 @@ class HazardStudy:
     def report(self) -> Report:
         parts = self.follow_up, self.validation, self.interactions, self.timing, self.profiles
         return pages.report(self.model, *parts, self.terms)
-
-    def summary(self) -> str:
-        return self.report.summary()
-
-    def plot(self, name: str, ax: Any = None) -> Any:
-        """One of the report's figures, by the name of its file, as matplotlib axes."""
-        return plot_figure(self.report, name, ax)
-
-    def __repr__(self) -> str:
-        return self.summary()
 
     def to_dict(self) -> dict[str, Any]:
         model, seen, judged = self.model, self.follow_up, self.validation
@@ -88,10 +75,6 @@ class HazardStudy:
                 for check in self.interactions.checks
             ],
         }
-
-    def save(self, out: str | os.PathLike) -> Path:
-        """Write the output folder, which holds aggregates only."""
-        return write_output(out, self.report, self.to_dict(), self.study_file)
 
 
 def analyze_hazard(data: Any, **options: Any) -> HazardStudy:
