@@ -81,8 +81,8 @@ def test_people_who_are_never_treated_are_left_out_and_named(tmp_path):
     assert not barred[study.adjusted.whole.cohort.rows].mean() > 0.01
     assert "x1 is 0.8" in saved(study, tmp_path)[1]
     assert study.n == 1500
-    for target in ("all", "treated"):  # asked for outright, and not in need of these people
-        assert not headline(table, **ROLES, target=target)[1].is_trimmed
+    assert not headline(table, **ROLES, target="all")[1].is_trimmed
+    assert headline(table, **ROLES, target="treated")[1].is_trimmed, "subgroups need overlap too"
 
 
 def test_a_few_people_who_are_never_treated_are_left_out_too():
@@ -194,3 +194,62 @@ def test_clustering_the_mindset_study_about_doubles_its_interval(shared):
     )
     assert (alone.estimate, clustered.estimate) == pytest.approx((0.25, 0.25), abs=0.02)
     assert 1.4 < clustered.se / alone.se < 2.4
+
+
+@pytest.mark.parametrize("timed", [False, True])
+def test_no_events_in_a_small_arm_is_no_proof_of_benefit(timed):
+    table, rng = people(1030)
+    table = table.assign(w=table.index < 30, y=table.index >= 995, t=rng.uniform(1, 2, 1030))
+    table.loc[table["y"], "t"] = 0.2
+    (found,), _ = headline(table, **ROLES, **({"time": "t", "horizon": 1} if timed else {}))
+    assert min(found.effect.adjusted.p_value, found.crude.p_value) > 0.2
+
+
+def test_a_named_group_is_adjusted_for():
+    table, rng = people(2000)
+    table["sex"] = rng.integers(0, 2, 2000)
+    table["w"] = (rng.random(2000) < 0.2 + 0.6 * table["sex"]) * 1
+    (found,), _ = headline(table.assign(y=3 * table["sex"] + table["noise"]), **ROLES, groups="sex")
+    assert holds(found.effect.adjusted, 0)
+
+
+def test_several_arms_share_one_population():
+    table, rng = people(300)
+    with pytest.raises(fw.InputError, match="two arms"):
+        headline(
+            table.assign(w=rng.integers(0, 3, 300), y=table["noise"]),
+            **ROLES,
+            control=0,
+            target="treated",
+        )
+
+
+def test_late_entrants_shorten_the_horizon():
+    table, rng = people(3000)
+    table["x3"] = rng.random(3000) < 0.4
+    event, lost = rng.exponential(6, 3000), np.where(table["x3"], rng.uniform(0.5, 1, 3000), 6)
+    table = table.assign(y=event < lost, t=np.minimum(event, lost))
+    assert 0.5 < headline(table, **ROLES, time="t")[1].whole.cohort.outcome.horizon < 1.3
+    with pytest.raises(fw.InputError, match="late entrants"):
+        headline(table, **ROLES, time="t", horizon=5)
+
+
+def test_an_arm_in_few_clusters_gets_their_degrees_of_freedom_or_is_refused():
+    table, _ = people(900)
+    table = table.assign(site=table.index // 30, y=table["noise"])
+    with pytest.raises(fw.InputError, match="in 2 clusters"):
+        headline(table.assign(w=table["site"] < 2), **ROLES, cluster="site")
+    found = headline(table.assign(w=table["site"] < 5), **ROLES, cluster="site")[0][
+        0
+    ].effect.adjusted
+    assert (found.upper - found.estimate) / found.se == pytest.approx(2.776, abs=1e-3)
+
+
+def test_matched_pairs_are_split_whole():
+    table, _ = people(900)
+    table = table.assign(site=table.index // 30, pair=table.index // 60, y=table["noise"])
+    table["w"] = table["site"] % 2
+    options = AnalyzeOptions.parse(ROLES | {"cluster": "site", "strata": "pair"})
+    held = prepare.split(table, options, prepare.adjust(table, options).whole).confirmation
+    assert held.scores.received.mean() == 0.5
+    assert held.scores.design.degrees_of_freedom() == 7

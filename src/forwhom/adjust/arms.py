@@ -6,7 +6,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from forwhom.adjust.scores import Scores, Target
+from forwhom.adjust.scores import Scores
 from forwhom.core.estimate import Estimate, estimates_frame
 from forwhom.core.multiplicity import Correction, correct, joint_test
 from forwhom.core.result import Result
@@ -34,25 +34,23 @@ class ArmComparison(Result):
 def compare_arms(
     scores: Scores,
     arms: tuple[str, ...],
-    target: Target = "all",
     correction: Correction = "romano-wolf",
     seed: int = 0,
 ) -> ArmComparison:
     design = scores.design
-    means = [scores.arm_mean(arm, target) for arm in range(scores.n_arms)]
+    means = [scores.arm_mean(arm) for arm in range(scores.n_arms)]
     order = [(b, a) for a, b in combinations(range(scores.n_arms), 2)]
     gaps = np.array([means[a][0] - means[b][0] for a, b in order])
     errors = np.column_stack([means[a][1] - means[b][1] for a, b in order])
-    pairs = [
-        design.estimate(*each).within(*scores.effect_bounds)
-        for each in zip(gaps, errors.T, strict=True)
-    ]
-    covariance = design.covariance(errors)
+    pairs = [scores.estimate(*each) for each in zip(gaps, errors.T, order, strict=True)]
+    signs = np.array([np.eye(scores.n_arms)[a] - np.eye(scores.n_arms)[b] for a, b in order])
+    unseen = [scores.unseen_events((arm,)) for arm in range(scores.n_arms)]
+    covariance = design.covariance(errors) + (signs * unseen) @ signs.T
     return ArmComparison(
         arms,
-        tuple(design.estimate(*mean).within(*scores.bounds) for mean in means),
+        tuple(scores.level(arm) for arm in range(scores.n_arms)),
         dict(zip(order, pairs, strict=True)),
         correct([pair.p_value for pair in pairs], covariance, correction, seed),
         correction,
-        joint_test(gaps, covariance, design.degrees_of_freedom()),
+        joint_test(gaps, covariance, scores.degrees_of_freedom(tuple(range(scores.n_arms)))),
     )

@@ -74,8 +74,7 @@ def average_effect(scores: Scores, target: Target = "all", risk: bool = False) -
     if scores.is_dose:
         return AverageEffect(target, adjusted, {target: adjusted})
     targets = {name: scores.average(name) for name in TARGETS}
-    arms = (scores.arm_mean(arm, target) for arm in (0, 1))
-    means = tuple(scores.design.estimate(*arm).within(*scores.bounds) for arm in arms)
+    means = (scores.level(0, target), scores.level(1, target))
     if not risk:
         return AverageEffect(target, adjusted, targets, means)
     ratio = risk_ratio(scores, target)
@@ -95,7 +94,8 @@ def risk_ratio(
     if min(base, risk) * rows.sum() < LEAST_EVENTS or min(seen) < 0.5:
         return None
     log_ratio = np.log(min(risk, 1) / min(base, 1))
-    return scores.design.estimate(log_ratio, error / risk - base_error / base, where).exp()
+    se = np.sqrt(scores.design.covariance(error / risk - base_error / base)[0, 0])
+    return Estimate.from_se(log_ratio, se, scores.degrees_of_freedom((0, 1), where)).exp()
 
 
 def crude_slope(outcome: np.ndarray, dose: np.ndarray, design: Design) -> Estimate:

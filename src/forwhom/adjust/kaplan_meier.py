@@ -8,6 +8,7 @@ import numpy as np
 from forwhom.core.design import Design
 from forwhom.core.errors import InputError
 from forwhom.data.bins import roundest
+from forwhom.data.checks import MIN_EVENTS
 from forwhom.data.cohort import Outcome, Treatment
 from forwhom.data.rules import number_text
 
@@ -61,6 +62,10 @@ def restricted_mean(
     return float(area), influence
 
 
+def round_down(time: float) -> float:
+    return float(roundest(np.array([0.85 * time]), np.array([time]))[0])
+
+
 def with_horizon(outcome: Outcome, treatment: Treatment, design: Design) -> Outcome:
     """Choose a horizon that follow-up supports in every arm, or check the one that was given."""
     if outcome.kind != "time":
@@ -74,7 +79,7 @@ def with_horizon(outcome: Outcome, treatment: Treatment, design: Design) -> Outc
             f"The follow-up time {outcome.time_label!r} is 0 for most people in an arm. "
             "Check that it counts from the start of treatment."
         )
-    proposal = float(roundest(np.array([0.85 * good]), np.array([good]))[0])
+    proposal = round_down(good)
     horizon = outcome.horizon or proposal
     limit = min(times.max(), *(curve.reach(LEAST_FOLLOWED) for curve in curves))
     if not 0 < horizon <= limit:
@@ -83,9 +88,10 @@ def with_horizon(outcome: Outcome, treatment: Treatment, design: Design) -> Outc
             f"people in an arm are still observed. Use --horizon {number_text(proposal)}, or "
             f"another up to {limit:g}."
         )
-    if not (outcome.values[outcome.follow_up <= horizon] == 1).any():
+    outcome = replace(outcome, horizon=float(horizon))
+    if outcome.n_events < MIN_EVENTS:
         raise InputError(
-            f"No event of {outcome.name!r} happens by the horizon {horizon:g}. "
-            "Check --event, or give a later --horizon."
+            f"Too few events: {outcome.name!r} happens {outcome.n_events} times by {horizon:g}, "
+            f"and an effect needs {MIN_EVENTS}. Check --event, or give a later --horizon."
         )
-    return replace(outcome, horizon=float(horizon))
+    return outcome

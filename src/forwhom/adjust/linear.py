@@ -49,6 +49,19 @@ def tuned_ridge(
     return float(penalties[-1 - best]), slopes, float(mean - centre @ slopes)
 
 
+def strength_of_ties(plain: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """How much of the target each column explains alone, by a line and by a V."""
+    centred, ties = plain - plain.mean(axis=0), np.zeros(plain.shape[1])
+    for shape in (centred, abs(centred) * _has_many_values(plain)):
+        spread = shape.var(axis=0)
+        ties += ((target - target.mean()) @ shape) ** 2 / np.where(spread > 0, spread, np.inf)
+    return ties
+
+
+def _has_many_values(plain: np.ndarray) -> np.ndarray:
+    return ((plain > plain.min(axis=0)) & (plain < plain.max(axis=0))).any(axis=0)
+
+
 class LinearLearner(BaseEstimator):
     """Ridge or ridge-logistic regression.
 
@@ -90,11 +103,10 @@ class LinearLearner(BaseEstimator):
         return expit(linear) if self.binary_ else linear
 
     def _learn_scales(self, plain: np.ndarray) -> None:
-        number = self.indicators_.is_number
         self.low_, self.high_ = plain.min(axis=0), plain.max(axis=0)
         self.mean_ = plain.mean(axis=0)
         # An indicator keeps one scale, so that a rare level is shrunk more than a common one.
-        many = ((plain > self.low_) & (plain < self.high_)).any(axis=0) & number
+        many = _has_many_values(plain)
         spread = np.where(many, plain.std(axis=0), (self.high_ - self.low_) / 2)
         self.scale_ = np.where(spread > 0, spread, 1.0)
         self.bent_ = np.flatnonzero(many & self.curved)
@@ -104,11 +116,7 @@ class LinearLearner(BaseEstimator):
         self.leaders_, self.emphasis_ = np.arange(0), np.ones(plain.shape[1])
         if not self.curved:
             return
-        standard = (plain - self.mean_) / self.scale_
-        ties = np.zeros(plain.shape[1])
-        for shape in (standard, abs(standard) * np.isin(np.arange(len(ties)), self.bent_)):
-            spread = np.maximum(shape.var(axis=0), 1e-12)
-            ties += ((target - target.mean()) @ shape) ** 2 / spread
+        ties = strength_of_ties(plain, target)
         if self.by_last:
             ties[self.indicators_.source == len(self.indicators_.fill) - 1] = 0
         self.leaders_ = np.argsort(-ties, kind="stable")[:LEADERS]
@@ -133,3 +141,42 @@ class LinearLearner(BaseEstimator):
                 *(0.3 * arm[:, None] * others for arm in arms.T[-max(len(arms.T) - 1, 1) :]),
             ]
         return np.hstack(parts)
+
+
+class UnshrunkLearner(BaseEstimator):
+    """Least squares on bent lines, with no penalty: noisy, but it shrinks nothing.
+
+    It takes a term for every 25 rows, in the columns most tied to the last one, which is the
+    treatment and is not itself used.
+    """
+
+    def most_rows(self, features: Features) -> int:
+        return LinearLearner(curved=True).most_rows(features)
+
+    def fit(self, features: Features, target: np.ndarray, design: Design, seed: int = 0) -> Self:
+        self.indicators_ = Indicators.fit(features)
+        plain = self.indicators_.transform(features)
+        own = self.indicators_.source < len(features.columns) - 1
+        ties = strength_of_ties(plain[:, own], features.values[:, -1])
+        self.low_, self.high_ = plain.min(axis=0), plain.max(axis=0)
+        terms = [
+            (column, knot)
+            for column in np.argsort(-ties, kind="stable")
+            for knot in np.unique(np.quantile(plain[:, column], np.arange(5) / 5, method="lower"))
+            if knot < self.high_[column]
+        ][: min(len(target) // 25, 200)]
+        self.columns_, self.knots_ = np.array(terms).reshape(-1, 2).T
+        root = np.sqrt(design.weights)
+        self.coef_ = np.linalg.lstsq(self._terms(plain) * root[:, None], target * root)[0]
+        return self
+
+    def predict(self, features: Features) -> np.ndarray:
+        parts = (self.indicators_.transform(part) for part in row_blocks(features))
+        return np.concatenate([self._terms(plain) @ self.coef_ for plain in parts])
+
+    def _terms(self, plain: np.ndarray) -> np.ndarray:
+        at = self.columns_.astype(int)
+        bends = (plain[:, at].clip(self.knots_, self.high_[at]) - self.knots_) / (
+            self.high_ - self.low_
+        )[at]
+        return np.column_stack([np.ones(len(plain)), bends])

@@ -13,7 +13,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
-from forwhom.adjust.linear import LinearLearner, is_binary, row_blocks
+from forwhom.adjust.linear import LinearLearner, UnshrunkLearner, is_binary, row_blocks
 from forwhom.core.design import Design
 from forwhom.core.errors import InputError
 from forwhom.data.bins import Bins
@@ -169,7 +169,14 @@ _NAMED = {
     "boosted": BoostedLearner(),
     "forest": ForestLearner(),
 }
-_OURS = (ConstantLearner, LinearLearner, BoostedLearner, ForestLearner, OutsideLearner)
+_OURS = (
+    ConstantLearner,
+    LinearLearner,
+    UnshrunkLearner,
+    BoostedLearner,
+    ForestLearner,
+    OutsideLearner,
+)
 
 
 def as_learner(model: Any) -> Any:

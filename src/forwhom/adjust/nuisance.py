@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from forwhom.adjust.crossfit import blend, choose_folds, cross_fit, held_out
-from forwhom.adjust.linear import LinearLearner
+from forwhom.adjust.kaplan_meier import round_down, with_horizon
+from forwhom.adjust.linear import LinearLearner, UnshrunkLearner
 from forwhom.adjust.models import BoostedLearner, OutsideLearner, as_learner
 from forwhom.adjust.scores import Scores
 from forwhom.adjust.survival import Forecasts, forecast
@@ -16,6 +17,7 @@ from forwhom.core.errors import InputError
 from forwhom.core.seeds import derive
 from forwhom.data.cohort import Outcome, Treatment
 from forwhom.data.features import Column, Features
+from forwhom.data.rules import number_text
 from forwhom.forest.grow import Binned, grow
 
 BLEND = ("constant", "linear", "curved", "boosted", "forest")
@@ -32,6 +34,7 @@ class Adjuster:
     folds: np.ndarray
     seed: int = 0
     n_jobs: int | None = -1
+    forecasts: Forecasts | None = None  # kept by `supported`, for a time to event
 
     @classmethod
     def of(
@@ -110,7 +113,24 @@ class Adjuster:
         chance = chance[:, 0].clip(least_chance(seen.mean(), len(seen)), 1)
         return expected + (np.nan_to_num(target - expected).T / chance).T
 
-    def forecasts(self, outcome: Outcome) -> Forecasts:
+    def supported(self, outcome: Outcome, is_chosen: bool) -> tuple["Adjuster", Outcome]:
+        """Refuse a horizon that some kinds of people never reach or, if we chose it, shorten it."""
+        if outcome.kind != "time":
+            return self, outcome
+        forecasts = self._forecast(outcome)
+        if forecasts.reach < forecasts.times[-1]:
+            proposal = round_down(forecasts.reach or forecasts.times[0])
+            if not is_chosen:
+                raise InputError(
+                    f"Follow-up does not support a horizon of {outcome.horizon:g}: people with "
+                    "some covariates, such as late entrants, are almost never followed that long. "
+                    f"Use --horizon {number_text(proposal)}, or leave those people out."
+                )
+            outcome = with_horizon(replace(outcome, horizon=proposal), self.treatment, self.design)
+            forecasts = self._forecast(outcome)
+        return replace(self, forecasts=forecasts), outcome
+
+    def _forecast(self, outcome: Outcome) -> Forecasts:
         """For a time to event, with a stand-in for everyone."""
         sample = (self._with_treatment(), outcome, self.design, self.folds)
         found = forecast(*sample, derive(self.seed, "survival"), self.n_jobs)
@@ -125,13 +145,13 @@ class Adjuster:
         outcome: Outcome,
         propensity: np.ndarray,
         model: Any = None,
-        forecasts: Forecasts | None = None,
     ) -> Scores:
-        """A time to event is modelled by hazards (`forecasts`), unless a `model` is given."""
+        """A time to event is modelled by hazards, unless a `model` is given."""
         values, bounds = outcome.values, possible_range(outcome)
         models = BLEND if model is None else model
+        forecasts = self.forecasts
         if outcome.kind == "time":
-            forecasts = forecasts or self.forecasts(outcome)
+            forecasts = forecasts or self._forecast(outcome)
             values = forecasts.stand_in[:, 0].astype(float)
         if self.treatment.is_dose:
             scores = self._dose_scores(values, propensity, models, bounds)
@@ -176,6 +196,12 @@ class Adjuster:
             Binned.of(self.features), y, self.design, treatment=w, n_trees=200, min_leaf=20, **work
         )
         slope = forest.out_of_bag(self.n_jobs).estimate
+        if model is BLEND:
+            # What both models shrink away would stay in the slope as confounding.
+            rest = self.by_treatment(
+                [UnshrunkLearner()], y - slope * w, np.empty(0), "Modelling the rest"
+            )
+            y = y - rest[:, 0]
         effect = slope + w * (y - slope * w) / spread
         expected = mean[:, None] + slope[:, None] * (np.arange(2) - propensity[:, 1:])
         scores = np.column_stack([np.zeros(len(y)), effect])

@@ -7,7 +7,6 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from forwhom.adjust.scores import Target
 from forwhom.core.design import Design
 from forwhom.core.errors import InputError
 from forwhom.core.result import Result
@@ -28,7 +27,7 @@ MIN_DOSE_SPREAD = 0.02  # of the dose's variance, that covariates must leave une
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Overlap(Result):
-    """`comparable` marks the people who could have had any arm that the target needs.
+    """`comparable` marks the people who could have had any arm.
 
     Where overlap is `poor`, `marker` is the one condition that best picks out the others, and
     `marker_shares` are the shares of them, and of the comparable people, who meet it.
@@ -59,7 +58,6 @@ def assess_overlap(
     treatment: Treatment,
     design: Design,
     propensity: np.ndarray,
-    target: Target = "all",
 ) -> Overlap:
     """Judge overlap from the treatment alone, never the outcome. Refuse a study that has none."""
     facts = (propensity, treatment.values, design.weights, treatment.arms)
@@ -75,17 +73,14 @@ def assess_overlap(
         or (own[either].sum(axis=0) < np.minimum(LEAST_PER_ARM, own.sum(axis=0) / 2)).any()
     ):
         raise _no_overlap(features, treatment, own[:, shares.argmin()], design)
-    # The effect in the treated needs only that each of them could have gone without.
-    needed = {"treated": [0], "untreated": list(range(1, own.shape[1])), "overlap": []}
-    out_of_reach = out_of_reach[:, arms := needed.get(target, list(range(own.shape[1])))]
     outside = out_of_reach.sum(axis=1) > 0
     share = np.average(outside, weights=design.weights)
     # Were their chances even a third of the limit, this many would have had the arm all the same.
-    expected = (out_of_reach * shares[arms]).sum() * REACH / 3
-    empty = (out_of_reach & own[:, arms]).sum() < expected / 4 and expected > 1
+    expected = (out_of_reach * shares).sum() * REACH / 3
+    empty = (out_of_reach & own).sum() < expected / 4 and expected > 1
     if not (share > POOR_SHARE or (share > EMPTY_SHARE and empty)):
         return Overlap(*facts, ~outside)
-    scarcest = arms[out_of_reach.sum(axis=0).argmax()]
+    scarcest = out_of_reach.sum(axis=0).argmax()
     marker = _widest_without(features, own[:, scarcest], design.weights)
     if marker and marker.mask(features)[outside].mean() > 0.5:
         # A plain rule keeps people from the arm. Models blur its edge, so the rule itself decides.

@@ -11,6 +11,7 @@ from forwhom.core.estimate import Estimate
 from forwhom.data.cohort import Kind
 
 Target = Literal["all", "treated", "untreated", "overlap"]
+FEW_EVENTS = 5
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -144,8 +145,48 @@ class Scores:
     def average(self, target: Target = "all", where: np.ndarray | None = None) -> Estimate:
         """The average effect in the target population, or in its part marked by `where`."""
         (base, base_error), (mean, error) = (self.arm_mean(arm, target, where) for arm in (0, 1))
-        estimate = self.design.estimate(mean - base, error - base_error, where)
-        return estimate.within(*self.effect_bounds)
+        return self.estimate(mean - base, error - base_error, (0, 1), where)
+
+    def level(self, arm: int, target: Target = "all", where: np.ndarray | None = None) -> Estimate:
+        """The mean outcome under one arm."""
+        return self.estimate(*self.arm_mean(arm, target, where), (arm,), where)
+
+    def estimate(
+        self,
+        value: float,
+        influence: np.ndarray,
+        arms: tuple[int, ...],
+        where: np.ndarray | None = None,
+    ) -> Estimate:
+        """The interval of one arm's mean, or of a difference of two, however thin an arm is."""
+        variance = self.design.covariance(influence)[0, 0] + self.unseen_events(arms, where)
+        found = Estimate.from_se(value, np.sqrt(variance), self.degrees_of_freedom(arms, where))
+        return found.within(*(self.bounds if len(arms) == 1 else self.effect_bounds))
+
+    def degrees_of_freedom(self, arms: tuple[int, ...], where: np.ndarray | None = None) -> int:
+        """An arm that sits in a few clusters is known no better than those clusters allow."""
+        design, df = self.design, self.design.degrees_of_freedom(where)
+        if self.is_dose or not design.is_clustered:
+            return df
+        counts = (len(np.unique(design.clusters[self._members(arm, where)])) for arm in arms)
+        return max(min(df, min(counts) - 1), 1)
+
+    def unseen_events(self, arms: tuple[int, ...], where: np.ndarray | None = None) -> float:
+        """The variance of two more events in each arm with few, whose data understate its error."""
+        if self.kind == "continuous" or self.is_dose:
+            return 0.0
+        extra, top = 0.0, self.bounds[1]
+        for arm in arms:
+            rows = self._members(arm, where)
+            events = np.count_nonzero(self.outcome[rows] > top / 2)
+            if rows.any() and min(events, rows.sum() - events) < FEW_EVENTS:
+                weights = self.design.weights[rows] / self.propensity[rows, arm]
+                extra += 2 * top**2 * np.mean(weights**2) / weights.sum() ** 2
+        return extra
+
+    def _members(self, arm: int, where: np.ndarray | None) -> np.ndarray:
+        rows = (self.received == arm) & self.observed & (self.design.weights > 0)
+        return rows if where is None else rows & (where > 0)
 
     def target_weights(self, target: Target) -> tuple[np.ndarray, np.ndarray]:
         if target == "all":

@@ -24,6 +24,7 @@ from forwhom.hazard.proportional import ProportionalHazards
 
 TIME_BINS = 30
 LEAST_FOLLOWED = 0.03  # the floor under a person's chance of being still followed
+MOST_LOST = 0.05  # the share of people who may come near that floor
 TRAINING_ROWS = 60_000
 BLOCK_ROWS = 20_000
 
@@ -33,15 +34,16 @@ class Forecasts:
     """Event-free time up to the horizon, then survival at each of `times`, in the last axis.
 
     `expected` is people by arms by those; `stand_in` is people by those, and NaN for a person
-    without an outcome.
+    without an outcome. `reach` is the last time to which nearly everyone could be followed.
     """
 
     times: np.ndarray
     expected: np.ndarray
     stand_in: np.ndarray
+    reach: float
 
     def take(self, rows: np.ndarray) -> "Forecasts":
-        return Forecasts(self.times, self.expected[rows], self.stand_in[rows])
+        return Forecasts(self.times, self.expected[rows], self.stand_in[rows], self.reach)
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,22 +91,24 @@ def forecast(
         ]
         return tuple(np.concatenate(each, dtype=np.float32) for each in zip(*blocks, strict=True))
 
-    def one_block(rows: np.ndarray, risk: _Hazard, loss: _Hazard) -> tuple[np.ndarray, np.ndarray]:
+    def one_block(rows: np.ndarray, risk: _Hazard, loss: _Hazard) -> tuple[np.ndarray, ...]:
         people = features.take(rows)
         cases = [with_last(people, arm) for arm in arms] or [people]
         paths = np.stack([_survival(risk.matrix(case), grid, tied) for case in cases], axis=1)
         own = paths[np.arange(len(rows)), people.values[:, -1].astype(int) if arms else 0]
         followed = _followed(loss.matrix(people), own, grid, tied)
         paths[..., 0] = _remaining_time(paths, grid, tied)[..., 0]
-        return paths, _stand_ins(
-            own, followed, grid, tied, events.stop[rows], time[rows], event[rows]
-        )
+        stand_in = _stand_ins(own, followed, grid, tied, events.stop[rows], time[rows], event[rows])
+        # Losing sight of someone who has almost surely had the event by then costs nothing.
+        lost = (followed <= 2 * LEAST_FOLLOWED) & (own[:, :-1] > 2 * LEAST_FOLLOWED)
+        return paths, stand_in, np.where(lost.any(axis=1), lost.argmax(axis=1), len(grid))
 
     parts = parallel_map(one_fold, np.unique(folds), n_jobs, "Modelling events and censoring")
     back = np.argsort(np.argsort(folds, kind="stable"))
-    expected, stand_in = (np.concatenate(each)[back] for each in zip(*parts, strict=True))
+    expected, stand_in, n_bins = (np.concatenate(each)[back] for each in zip(*parts, strict=True))
     stand_in[~seen] = np.nan
-    return Forecasts(grid.edges[1:], expected, stand_in)
+    reach = grid.edges[int(np.quantile(n_bins, MOST_LOST, method="higher"))]
+    return Forecasts(grid.edges[1:], expected, stand_in, float(reach))
 
 
 def _grid(spells: Spells, horizon: float) -> TimeGrid:

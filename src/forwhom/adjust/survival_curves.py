@@ -1,6 +1,6 @@
 """Survival under each arm: adjusted curves with bands, beside Kaplan-Meier's."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -45,11 +45,12 @@ def survival_curves(
     def scores_at(j: int) -> Scores:
         outcome, expected = forecasts.stand_in[:, j], forecasts.expected[:, :, j].astype(float)
         rest = (scores.propensity, design, scores.folds, (0.0, 1.0))
-        return Scores.of(outcome.astype(float), scores.received, expected, *rest)
+        found = Scores.of(outcome.astype(float), scores.received, expected, *rest)
+        return replace(found, missing=scores.missing)
 
     points = []
     for each in map(scores_at, range(1, len(forecasts.times) + 1)):
-        means = (design.estimate(*each.arm_mean(arm, target)).within(0, 1) for arm in arms)
+        means = (each.level(arm, target) for arm in arms)
         points.append([(mean.estimate, mean.lower, mean.upper) for mean in means])
     # Each time is estimated alone, so a curve could rise by chance. The nearest falling one cannot.
     adjusted, lower, upper = np.apply_along_axis(

@@ -104,8 +104,14 @@ class Design:
         return self.estimate(*self.linearize(values, where), None if where is None else where > 0)
 
     def folds(self, n_folds: int, seed: int, balance: np.ndarray | None = None) -> np.ndarray:
-        """Deal whole clusters into folds, evenly within strata and within the `balance` labels."""
-        rng = np.random.default_rng(seed)
+        """Deal whole clusters into folds, evenly within strata and within the `balance` labels.
+
+        Many small strata, such as matched pairs, are dealt whole. Parting them would leave no
+        variation within a stratum to measure, and could part the arms.
+        """
+        rng, n_strata = np.random.default_rng(seed), self.strata.max() + 1
+        if n_strata >= 2 * n_folds and self.n_clusters < 4 * n_strata:
+            return (rng.permutation(n_strata) % n_folds)[self.strata]
         keys = [rng.random(self.n_clusters), self.cluster_strata]
         if balance is not None:
             level = np.bincount(self.clusters, balance) / np.bincount(self.clusters)

@@ -25,8 +25,8 @@ ID_NAME = re.compile(
 
 def check_cohort(cohort: Cohort) -> None:
     check_numbers(cohort.treatment, cohort.outcome, cohort.design)
-    check_identifiers(cohort.features)
     check_identifiers(cohort.groups, "--groups")
+    check_identifiers(cohort.features)
     treatment, outcome = cohort.treatment, cohort.outcome
     check_copies(cohort.features, treatment.values, "treatment", treatment.name)
     check_copies(cohort.features, outcome.values, "outcome", outcome.name)
@@ -51,10 +51,12 @@ def check_numbers(treatment: Treatment, outcome: Outcome, design: Design) -> Non
                 f"{own.sum()}, where each arm needs {MIN_PER_ARM}. Correct that value if it is a "
                 "slip, or else merge the arm with another or remove its rows."
             )
-        if np.ptp(design.clusters[own]) == 0:
+        if (count := len(np.unique(design.clusters[own]))) < MIN_CLUSTERS:
+            place = "one cluster" if count == 1 else f"{count} clusters"
             raise InputError(
-                f"Everyone with {treatment.name!r} = {arm!r} is in one cluster, so the treatment "
-                "cannot be told from the place. Add clusters, or name smaller ones with --cluster."
+                f"Everyone with {treatment.name!r} = {arm!r} is in {place}, so the treatment "
+                f"cannot be told from the place. Each arm needs {MIN_CLUSTERS}: add clusters, or "
+                "name smaller ones with --cluster."
             )
     if outcome.kind != "continuous":
         events = int(np.nansum(outcome.values))

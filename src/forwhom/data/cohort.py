@@ -56,6 +56,12 @@ class Outcome:
         return ~np.isnan(self.values)
 
     @property
+    def n_events(self) -> int:
+        """Those after the horizon do not count."""
+        in_time = self.follow_up <= self.horizon if self.horizon else True
+        return int(((self.values == 1) & in_time).sum())
+
+    @property
     def follow_up(self) -> np.ndarray:
         """The `time` of an outcome that is known to have one."""
         assert self.time is not None
@@ -70,7 +76,7 @@ class Outcome:
 class Cohort:
     """`rows` are the people's positions in the table read; `left_out` counts the others by reason.
 
-    `groups` holds the columns that name subgroups, which need not be covariates.
+    `groups` holds the columns that name subgroups. They are among the covariates too.
     """
 
     features: Features

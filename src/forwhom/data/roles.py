@@ -46,6 +46,8 @@ def make_cohort(table: pd.DataFrame, roles: Roles) -> Cohort:
     named = taken + [name for name in design_columns if name]
     require_columns(table.columns, [*named, *roles.groups, *roles.categorical])
     covariates = choose_columns(table.columns, roles.covariates, roles.exclude, named)
+    # An effect within a group is confounded unless the models know who is in it.
+    covariates += [name for name in dict.fromkeys(roles.groups) if name not in covariates]
     if len(set(taken)) < len(taken):
         raise InputError(
             f"The column {max(taken, key=taken.count)!r} has two roles. "

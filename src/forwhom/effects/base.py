@@ -77,13 +77,14 @@ class EffectModel(BaseEstimator):
         features = Features.of(X)
         cohort_treatment, outcome = _read_roles(X, y, treatment, coding)
         design = Design.of(len(features), sample_weight, cluster, strata)
-        outcome = with_horizon(outcome, cohort_treatment, design)
-        self.horizon_ = outcome.horizon
         seed = to_seed(self.random_state)
         adjuster = Adjuster.of(features, cohort_treatment, design, seed, self.n_jobs)
         if folds is not None:
             labels = one_per_row(folds, X, "folds")
             adjuster = replace(adjuster, folds=pd.factorize(labels, sort=True)[0])
+        timed = with_horizon(outcome, cohort_treatment, design)
+        adjuster, outcome = adjuster.supported(timed, is_chosen=outcome.horizon is None)
+        self.horizon_ = outcome.horizon
         scores = self._scores(adjuster, outcome)
         overlap = assess_overlap(features, cohort_treatment, design, scores.propensity)
         if overlap.poor:

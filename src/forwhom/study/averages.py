@@ -60,8 +60,7 @@ def _crude(sample: Sample, arm: int) -> Estimate:
         restricted_mean(outcome, design, each) if timed else design.linearize(outcome.values, each)
         for each in rows
     )
-    difference = design.estimate(mean - base, error - base_error, rows[0] | rows[1])
-    return difference.within(*sample.scores.effect_bounds)
+    return sample.scores.estimate(mean - base, error - base_error, (0, arm), rows[0] | rows[1])
 
 
 def _complete_case_scores(cohort: Cohort, options: AnalyzeOptions) -> Scores | None:

@@ -40,6 +40,11 @@ class Adjusted:
 
 def cohort_of(table: pd.DataFrame, options: AnalyzeOptions) -> Cohort:
     cohort = make_cohort(table, Roles(**{f.name: getattr(options, f.name) for f in fields(Roles)}))
+    if options.target not in (None, "all") and len(cohort.treatment.arms) != 2:
+        raise InputError(
+            f"--target {options.target} needs a treatment with two arms. Several arms, or doses, "
+            "are compared in the same people: leave it out, or keep the rows of two arms."
+        )
     return replace(cohort, outcome=with_horizon(cohort.outcome, cohort.treatment, cohort.design))
 
 
@@ -60,10 +65,10 @@ def adjust(
     if options.propensity is not None:
         propensity_model = _known_propensity(table, options.propensity, cohort)
     propensity = adjuster.propensity(propensity_model)
-    target = options.target or "all"
-    overlap = assess_overlap(features, cohort.treatment, cohort.design, propensity, target)
-    forecasts = adjuster.forecasts(cohort.outcome) if cohort.outcome.kind == "time" else None
-    scores = adjuster.scores(cohort.outcome, propensity, outcome_model, forecasts)
+    overlap = assess_overlap(features, cohort.treatment, cohort.design, propensity)
+    adjuster, outcome = adjuster.supported(cohort.outcome, is_chosen=options.horizon is None)
+    cohort, forecasts = replace(cohort, outcome=outcome), adjuster.forecasts
+    scores = adjuster.scores(outcome, propensity, outcome_model)
     whole = everyone = Sample(cohort, scores, modifiers)
     if overlap.poor and options.target != "all":
         whole = everyone.take(overlap.comparable, NO_COUNTERPART)
@@ -80,12 +85,15 @@ def too_small(cohort: Cohort) -> str | None:
     arms = range(len(treatment.arms))
     if any((treatment.values[outcome.observed] == arm).sum() < LEAST_PER_ARM for arm in arms):
         return f"fewer than {LEAST_PER_ARM} people in an arm"
-    if outcome.kind != "continuous" and seen.sum() < LEAST_EVENTS:
+    if outcome.kind != "continuous" and outcome.n_events < LEAST_EVENTS:
         return f"fewer than {LEAST_EVENTS} events"
     if outcome.kind == "binary" and len(seen) - seen.sum() < LEAST_EVENTS:
         return f"fewer than {LEAST_EVENTS} people without the event"
     if cohort.design.n_clusters < LEAST_CLUSTERS:
         return f"fewer than {LEAST_CLUSTERS} clusters"
+    held = (np.unique(cohort.design.clusters[treatment.values == arm]) for arm in arms)
+    if any(len(clusters) < LEAST_CLUSTERS for clusters in held):
+        return f"fewer than {LEAST_CLUSTERS} clusters in an arm"
     return None
 
 

@@ -1,6 +1,6 @@
 """A finished study: its results, its summary and its output folder."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -24,6 +24,11 @@ from forwhom.study.shapes import Shapes
 from forwhom.study.stage import Stage
 from forwhom.study.study_file import StudyFile
 from forwhom.study.variation import Variation
+
+_ONLY_LEADS = (
+    "A narrower search below did find a difference. Each search has its own chance of a false "
+    "alarm, so unless its p-value is under 0.01, take that as a lead to test in other data."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +54,20 @@ class Comparison:
 
     def search_sections(self, wording: Wording) -> list[Section]:
         parts = (self.heterogeneity, self.groups, self.responders, self.scans)
-        return [section for part in parts if part for section in part.sections(wording)]
+        sections = [section for part in parts if part for section in part.sections(wording)]
+        if self._has_only_leads():
+            sections[0] = replace(sections[0], answers=[*sections[0].answers, _ONLY_LEADS])
+        return sections
+
+    def _has_only_leads(self) -> bool:
+        """Whether a narrower search found something that the overall test did not."""
+        if not (self.heterogeneity and self.groups and self.groups.tree and self.scans):
+            return False
+        alpha = self.heterogeneity.alpha
+        narrower = (self.groups.tree.p_value, self.groups.baseline_risk.p_value)
+        found = any(p is not None and p < alpha for p in narrower)
+        found |= any(finding.confirmed for finding in self.scans.findings)
+        return found and self.heterogeneity.p_value >= alpha
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -156,13 +156,13 @@ def _entry(finding: Finding, disclosure: Disclosure) -> dict[str, Any]:
         "method": finding.method,
         "towards": finding.towards,
         "rule": finding.rule and str(finding.rule),
+        "effect_rule": finding.effect_rule,
         "effect": finding.effect,
         "p_value": finding.p_value,
         "confirmed": finding.confirmed,
     }
     if held_out := finding.held_out:
         entry["held_out"] = {
-            "rule": str(held_out.rule),
             "people": Count(held_out.people, held_out.total),
             "effect": held_out.effect,
             "effect_in_rest": held_out.rest,

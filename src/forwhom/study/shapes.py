@@ -55,5 +55,5 @@ def run(adjusted: Adjusted, options: AnalyzeOptions, outcome_model: Any = None) 
         curves = survival_curves(cohort, scores, adjusted.forecasts, target)
     if scores.n_arms > 2:
         seed = derive(options.seed, "arms")
-        pairs = compare_arms(scores, cohort.treatment.arms, target, options.correction, seed)
+        pairs = compare_arms(scores, cohort.treatment.arms, options.correction, seed)
     return Shapes(curves, pairs, response, options.horizon is None)

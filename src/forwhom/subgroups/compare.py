@@ -17,7 +17,7 @@ from forwhom.data.fitting import one_per_row
 from forwhom.subgroups.ranges import Grouping, by_column, by_rank
 
 # With less than this, a group's spread says too little about its error for an interval to hold.
-MIN_PER_ARM, MIN_CLUSTERS, FEW_EVENTS = 10, 5, 5
+MIN_PER_ARM, MIN_CLUSTERS = 10, 5
 
 QUARTILES = ("lowest quarter", "second quarter", "third quarter", "highest quarter")
 
@@ -104,17 +104,16 @@ def compare_groups(
         if _can_judge(scores, where := grouping.codes == k, arms, min_size)
     }
     means = [[scores.arm_mean(arm, where=where) for arm in (0, 1)] for where in masks.values()]
-    df = np.array([scores.design.degrees_of_freedom(where) for where in masks.values()])
+    df = np.array([scores.degrees_of_freedom((0, 1), where) for where in masks.values()])
     values = np.array([treated[0] - base[0] for base, treated in means])
     covariance = _covariance(scores, [treated[1] - base[1] for base, treated in means])
-    if scores.kind != "continuous" and not scores.is_dose:
-        covariance += np.diag([_unseen_events(scores, arms & where) for where in masks.values()])
+    covariance += np.diag([scores.unseen_events((0, 1), where) for where in masks.values()])
 
     sizes = np.bincount(grouping.codes[scores.observed] + 1, minlength=len(grouping.labels) + 1)
     groups = [Group(*pair) for pair in zip(grouping.labels, sizes[1:].tolist(), strict=True)]
     for j, (k, where) in enumerate(masks.items()):
         effect = Estimate.from_se(values[j], np.sqrt(covariance[j, j]), df[j])
-        levels = [scores.design.estimate(*mean, where).within(*scores.bounds) for mean in means[j]]
+        levels = [scores.estimate(*means[j][arm], (arm,), where) for arm in (0, 1)]
         groups[k] = Group(
             groups[k].label,
             groups[k].size,
@@ -152,17 +151,6 @@ def _can_judge(scores: Scores, where: np.ndarray, arms: np.ndarray, min_size: in
 
 def _covariance(scores: Scores, influences: list[np.ndarray]) -> np.ndarray:
     return scores.design.covariance(np.transpose(influences)) if influences else np.empty((0, 0))
-
-
-def _unseen_events(scores: Scores, arms: np.ndarray) -> float:
-    """The variance of two more events in each arm that has few: its data understate its error."""
-    extra, top = 0.0, scores.bounds[1]
-    for arm, rows in enumerate(arms):
-        events = np.count_nonzero(scores.outcome[rows] > top / 2)
-        if min(events, rows.sum() - events) < FEW_EVENTS:
-            weights = scores.design.weights[rows] / scores.propensity[rows, arm]
-            extra += 2 * top**2 * np.mean(weights**2) / weights.sum() ** 2
-    return extra
 
 
 def _all_equal(

@@ -73,12 +73,18 @@ class Finding(Result):
         return self.held_out.effect if self.held_out else None
 
     @property
+    def effect_rule(self) -> str | None:
+        """The subgroup that `effect` and `confirmed` are about. A published scan's may differ."""
+        return str(self.held_out.rule) if self.held_out else None
+
+    @property
     def confirmed(self) -> bool:
         return max(self.p_value, self.effect_p_value) <= ALPHA
 
     def to_frame(self) -> pd.DataFrame:
         row = {name: getattr(self, name) for name in ("treatment", "method", "towards")}
         row["rule"] = str(self.rule) if self.rule else None
+        row["effect_rule"] = self.effect_rule
         for name in ("estimate", "lower", "upper"):
             row[name] = getattr(self.effect, name, np.nan)
         return pd.DataFrame([{**row, "p_value": self.p_value, "confirmed": self.confirmed}])
