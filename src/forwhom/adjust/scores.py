@@ -164,12 +164,13 @@ class Scores:
         return found.within(*(self.bounds if len(arms) == 1 else self.effect_bounds))
 
     def degrees_of_freedom(self, arms: tuple[int, ...], where: np.ndarray | None = None) -> int:
-        """An arm that sits in a few clusters is known no better than those clusters allow."""
+        """An arm that many clusters lack is known no better than its own clusters allow."""
         design, df = self.design, self.design.degrees_of_freedom(where)
         if self.is_dose or not design.is_clustered:
             return df
-        counts = (len(np.unique(design.clusters[self._members(arm, where)])) for arm in arms)
-        return max(min(df, min(counts) - 1), 1)
+        own = min(len(np.unique(design.clusters[self._members(arm, where)])) for arm in arms)
+        present = len(np.unique(design.clusters if where is None else design.clusters[where > 0]))
+        return max(min(df, own - 1), 1) if own < 0.75 * present else df
 
     def unseen_events(self, arms: tuple[int, ...], where: np.ndarray | None = None) -> float:
         """The variance of two more events in each arm with few, whose data understate its error."""
