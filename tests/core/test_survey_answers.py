@@ -18,7 +18,7 @@ ANSWERS = pd.read_csv(STORED / "answers.csv", skipinitialspace=True)
 def figures(name):
     design = Design.of(len(PEOPLE), *(PEOPLE[c] if c else None for c in name.split("/")))
     values, zeros = PEOPLE[["untreated", "treated"]].to_numpy(), np.zeros(len(PEOPLE))
-    arm = np.arange(len(PEOPLE)) % 2
+    arm = PEOPLE.groupby(design.clusters).cumcount().to_numpy() % 2  # both arms in each cluster
     scores = Scores(values, values, np.full(values.shape, 0.5), arm, zeros, zeros, design)
     inside = PEOPLE["group"].to_numpy() == 1
     (out, out_error), (in_, in_error) = (
