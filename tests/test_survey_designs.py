@@ -135,7 +135,7 @@ def point(figure):
     return lambda design: {"estimate": float(figure(design.get("sample_weight")))}
 
 
-REWARDS = np.column_stack([np.zeros(len(X)), PEOPLE["effect"] + 1])
+REWARDS = np.column_stack([np.zeros(len(X)), PEOPLE["effect"] + 0.5])
 CHANCE = 0.3 + PEOPLE["age"] / 250
 POINTS = {
     "PolicyTree": lambda w: fw.PolicyTree(2).fit(X, REWARDS, w).predict(X).mean(),
@@ -204,8 +204,8 @@ def test_each_part_of_the_design_acts_and_the_scale_of_weights_does_not(case):
     for argument in ["sample_weight"] if case in POINTS else moved_by:
         other = flat(CASES[case]({name: each for name, each in FULL.items() if name != argument}))
         # No design moves a policy's gain over itself, a constant's AUROC, or a risk's ceiling.
-        free = [key for key in other if full.get(key) not in (None, 0, 0.5, 1)]
-        keys = [key for key in free if key[-1] == moved_by[argument]]
+        shared = [key for key in other if key[-1] == moved_by[argument] and full.get(key)]
+        keys = [key for key in shared if round(full[key], 12) not in (0, 0.5, 1)]
         assert keys, argument
         assert not set(keys) - set(moved(full, other)), argument
 
