@@ -93,6 +93,12 @@ def test_a_budget_holds_in_both_halves(stage, budget):
     assert found.comparison[policies.RANKING].share_treated > budget * 0.7 - 0.01
 
 
+def test_the_choice_for_everyone_agrees_with_the_average_effect(stage):
+    overall, average = policies.run(stage).overall, stage.whole.scores.average()
+    assert overall.untargeted == "Treat everyone"
+    assert overall.lead.lower == pytest.approx(-average.upper)
+
+
 def test_a_cost_above_any_benefit_means_treating_no_one(stage):
     found = policies.run(changed(stage, cost=40.0)).comparison
     assert found.untargeted == "Treat no one" and found["Tree of depth 3"].share_treated == 0

@@ -84,12 +84,13 @@ def dose_section() -> Section:
 
 def section(
     result: PolicyComparison,
+    overall: PolicyComparison,
     trees: Mapping[str, PolicyTree],
     descriptions: Mapping[str, str],
     wording: Wording,
 ) -> Section:
-    """`descriptions` puts each rule in a sentence or a few."""
-    answer = _verdict(result, descriptions, wording)
+    """`overall` compares the untargeted policies in everyone. `descriptions` are the rules'."""
+    answer = _verdict(result, overall, descriptions, wording)
     blocks: list[Block] = [
         Paragraph(answer),
         Paragraph(_terms(result, wording)),
@@ -127,7 +128,12 @@ def section(
     return Section("policies", TITLE, blocks, [answer], methods)
 
 
-def _verdict(result: PolicyComparison, descriptions: Mapping[str, str], wording: Wording) -> str:
+def _verdict(
+    result: PolicyComparison,
+    overall: PolicyComparison,
+    descriptions: Mapping[str, str],
+    wording: Wording,
+) -> str:
     net = " net of cost" if any(result.costs) else ""
     if result.recommended:
         rule = result[result.recommended]
@@ -139,19 +145,18 @@ def _verdict(result: PolicyComparison, descriptions: Mapping[str, str], wording:
             f"({p_phrase(rule.p_value or 0)}). {descriptions[rule.name]}"
         )
     opening = "No targeted rule is recommended: none was confirmed to beat treating people alike."
-    pair, lead = f"“{result.untargeted}”", wording.effect(result.lead)
-    if result.lead.lower > 0:
-        return (
-            f"{opening} Judged on {wording.outcome} alone, {pair} does better than "
-            f"“{result.runner_up}”, by {lead}{net}."
-        )
-    # Half the people can miss a benefit that the average effect shows, so say no more.
-    return opening
+    if overall.lead.lower <= 0:
+        return opening
+    return (
+        f"{opening} In the whole study, and judged on {wording.outcome} alone, "
+        f"“{overall.untargeted}” does better than “{overall.runner_up}”, by "
+        f"{wording.effect(overall.lead)}{net}."
+    )
 
 
 def _terms(result: PolicyComparison, wording: Wording) -> str:
     terms = [
-        "Rules were learnt on the discovery people, and every figure here is from the confirmation "
+        "Rules were learnt on the discovery people, and the figures below are of the confirmation "
         "people. They weigh this one outcome only, and hold only if no confounder was missed."
     ]
     if any(result.costs):

@@ -32,6 +32,7 @@ class Policies:
     comparison: PolicyComparison | None
     trees: dict[str, PolicyTree]
     threshold: float = 0.0
+    overall: PolicyComparison | None = None  # the untargeted policies, which need no split
 
     def __repr__(self) -> str:
         return repr(self.comparison) if self.comparison else "No policies: the treatment is a dose."
@@ -65,9 +66,10 @@ class Policies:
         ]
 
     def sections(self, wording: Wording) -> list[Section]:
-        if self.comparison is None:
+        if self.comparison is None or self.overall is None:
             return [report.dose_section()]
-        return [report.section(self.comparison, self.trees, self._descriptions(wording), wording)]
+        rules = self._descriptions(wording)
+        return [report.section(self.comparison, self.overall, self.trees, rules, wording)]
 
     def _descriptions(self, wording: Wording) -> dict[str, str]:
         options = self.stage.options
@@ -102,7 +104,8 @@ def run(stage: Stage) -> Policies:
     )
     rules[RANKING] = treat_above(benefits[1], threshold)
     rules = {name: _without_few(arms, options.min_cell) for name, arms in rules.items()}
-    return Policies(stage, _compare(stage, held, rules), trees, threshold)
+    overall = _compare(stage, stage.whole, {})
+    return Policies(stage, _compare(stage, held, rules), trees, threshold, overall)
 
 
 def _compare(stage: Stage, sample: Sample, rules: dict[str, np.ndarray]) -> PolicyComparison:
