@@ -41,6 +41,4 @@ def test_estimates_errors_and_t_intervals_equal_those_of_r(name):
         assert found.estimate == pytest.approx(theirs.estimate, abs=1e-10)
         assert found.se == pytest.approx(theirs.se, abs=1e-10)
         margin = stats.t.ppf(0.975, theirs.df) * theirs.se
-        wider = found.upper - (theirs.estimate + margin)
-        # Within a subgroup an arm may miss some clusters, which costs us degrees of freedom.
-        assert -1e-8 < wider < (0.05 * margin if theirs.figure == "subgroup" else 1e-8)
+        assert found.upper == pytest.approx(theirs.estimate + margin, abs=1e-8)

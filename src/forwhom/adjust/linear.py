@@ -14,7 +14,7 @@ from forwhom.data.features import Features
 from forwhom.data.indicators import MAX_LEVELS, Indicators
 
 LINEAR_ROWS, LINEAR_CELLS = 25_000, 6_000_000  # a fit reads a sample of at most this size
-LEADERS = 6
+LEADERS, MOST_SHAPED = 6, 100
 PREDICTED_ROWS = 10_000  # at a time, to bound the expanded matrix
 
 
@@ -76,14 +76,14 @@ class LinearLearner(BaseEstimator):
     def most_rows(self, features: Features) -> int:
         """Past this, more rows would only cost time and memory."""
         width = sum(min(len(column.levels or "1"), MAX_LEVELS) for column in features.columns)
-        width *= 1 + 2 * self.curved + 2 * self.by_last
+        width += min(width, MOST_SHAPED) * 2 * (self.curved + self.by_last)
         return int(np.clip(LINEAR_CELLS // max(width, 1), 5000, LINEAR_ROWS))
 
     def fit(self, features: Features, target: np.ndarray, design: Design, seed: int = 0) -> Self:
         self.indicators_ = Indicators.fit(features)
         plain, weights = self.indicators_.transform(features), design.weights
         self._learn_scales(plain)
-        self._learn_leaders(plain, target)
+        self._learn_shapes(plain, target)
         matrix = self._expand(plain)
         del plain
         penalty, self.coef_, self.intercept_ = tuned_ridge(matrix, target, weights)
@@ -106,22 +106,23 @@ class LinearLearner(BaseEstimator):
         self.low_, self.high_ = plain.min(axis=0), plain.max(axis=0)
         self.mean_ = plain.mean(axis=0)
         # An indicator keeps one scale, so that a rare level is shrunk more than a common one.
-        many = _has_many_values(plain)
-        spread = np.where(many, plain.std(axis=0), (self.high_ - self.low_) / 2)
+        spread = np.where(_has_many_values(plain), plain.std(axis=0), (self.high_ - self.low_) / 2)
         self.scale_ = np.where(spread > 0, spread, 1.0)
-        self.bent_ = np.flatnonzero(many & self.curved)
-        self.knots_ = np.quantile(plain[:, self.bent_], [1 / 3, 2 / 3], axis=0)
 
-    def _learn_leaders(self, plain: np.ndarray, target: np.ndarray) -> None:
-        self.leaders_, self.emphasis_ = np.arange(0), np.ones(plain.shape[1])
-        if not self.curved:
-            return
-        ties = strength_of_ties(plain, target)
-        if self.by_last:
-            ties[self.indicators_.source == len(self.indicators_.fill) - 1] = 0
-        self.leaders_ = np.argsort(-ties, kind="stable")[:LEADERS]
-        self.emphasis_ = np.full(len(ties), 0.5)
+    def _learn_shapes(self, plain: np.ndarray, target: np.ndarray) -> None:
+        """Which columns bend and interact. In a wide table, only those most tied to the target."""
+        source, width = self.indicators_.source, plain.shape[1]
+        self.is_arm_ = (source == len(self.indicators_.fill) - 1) & self.by_last
+        order = np.arange(width)
+        if self.curved or (self.by_last and width > MOST_SHAPED):
+            order = np.argsort(-strength_of_ties(plain, target), kind="stable")
+        order = order[~self.is_arm_[order]]
+        self.shaped_, self.leaders_ = np.sort(order[:MOST_SHAPED]), order[: LEADERS * self.curved]
+        self.emphasis_ = np.full(width, 0.5 if self.curved else 1.0)
         self.emphasis_[self.leaders_] = 1.0
+        bent = np.union1d(self.shaped_, np.flatnonzero(self.is_arm_))
+        self.bent_ = bent[_has_many_values(plain[:, bent]) & self.curved]
+        self.knots_ = np.quantile(plain[:, self.bent_], [1 / 3, 2 / 3], axis=0)
 
     def _expand(self, plain: np.ndarray) -> np.ndarray:
         # Beyond the training range a line is a guess, and one wild value would ruin the blend.
@@ -133,8 +134,7 @@ class LinearLearner(BaseEstimator):
         one, other = (self.leaders_[k] for k in np.triu_indices(len(self.leaders_), 1))
         parts.append(0.4 * standard[:, one] * standard[:, other])
         if self.by_last:
-            last = self.indicators_.source == len(self.indicators_.fill) - 1
-            arms, others = standard[:, last], standard[:, ~last]
+            arms, others = standard[:, self.is_arm_], standard[:, self.shaped_]
             # The treatment itself is all but free of the penalty, and its interactions are not.
             parts += [
                 30 * arms,

@@ -23,7 +23,7 @@ from forwhom.core.result import Result
 from forwhom.core.seeds import derive, generator
 from forwhom.data.cohort import Outcome, Treatment
 from forwhom.data.features import Features
-from forwhom.effects.stepwise import Subsets
+from forwhom.effects.stepwise import Subsets, shortlist
 
 LOG_RATIO_PER_SD = 0.91  # VanderWeele and Ding's conversion of a standardised difference
 N_BENCHMARKS = 3
@@ -217,6 +217,7 @@ def with_benchmarks(
     features, rows = Features.of(X), np.flatnonzero(~np.isnan(scores.received))
     rows = np.sort(generator(seed, "benchmarks").permutation(rows)[:BENCHMARK_ROWS])
     features, scores = features.take(rows), scores.take(rows)
+    features = shortlist(features, [scores.outcome, scores.received], scores.design, seed)
     treatment = Treatment("", "", () if scores.is_dose else ("0", "1"), scores.received)
     outcome = Outcome("", "", "continuous", "higher", scores.outcome)
     models: dict[str, Any] = {"propensity_model": "curved", "outcome_model": "curved"}

@@ -12,6 +12,7 @@ from forwhom.data.features import Features
 from forwhom.data.indicators import Indicators
 
 MAX_STEPS = 20
+SHORTLIST = 60
 MAX_CELLS = 2_000_000
 # A step must gain this many residual variances. A column of noise then enters one time in twenty.
 ENTRY_COST = 2.0
@@ -55,10 +56,24 @@ class Subsets:
             return np.array([self.loss(chosen ^ one) for one in np.eye(self.n_columns, dtype=bool)])
 
 
+def shortlist(features: Features, targets: list[np.ndarray], design: Design, seed: int) -> Features:
+    """Of a wide table, the columns that alone say most about all of the targets."""
+    if len(features.columns) <= SHORTLIST:
+        return features
+    none, strength = np.zeros(len(features.columns), bool), np.ones(len(features.columns))
+    for target in targets:
+        subsets = Subsets.of(features, target, design, seed)
+        gains = 1 - subsets.toggled(none) / (subsets.loss(none) + 1e-12)
+        strength *= gains.clip(min=0) + 1 / len(features)
+    kept = np.sort(np.argsort(-strength, kind="stable")[:SHORTLIST])
+    return features.select([features.names[j] for j in kept])
+
+
 def select_stepwise(
     features: Features, target: np.ndarray, design: Design, seed: int = 0
 ) -> list[str]:
     """Start from no column, and add or drop the one that helps most until none does."""
+    features = shortlist(features, [target], design, seed)
     subsets = Subsets.of(features, target, design, seed)
     chosen = np.zeros(subsets.n_columns, bool)
     for _ in range(MAX_STEPS):
