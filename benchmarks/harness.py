@@ -1,4 +1,4 @@
-"""What the benchmarks share: timing, simulation with Monte Carlo errors, and the results files."""
+"""What the benchmarks share: timing, simulation with Monte Carlo errors, and the manual's tables."""
 
 import time
 from pathlib import Path
@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
 
-RESULTS = Path(__file__).parent / "results"
+DOCS = Path(__file__).parents[1] / "docs"
 SHARED = Path(__file__).parents[2] / "shared"
 
 
@@ -40,6 +40,21 @@ def simulate(one_study, n_studies, jobs=1):
 
 
 def publish(name, table):
-    """Print the table and keep it as the current figures, in `results/<name>.csv`."""
-    print(table.to_string(index=False, float_format="{:.4g}".format), flush=True)
-    table.to_csv(RESULTS / f"{name}.csv", index=False, float_format="%.4g")
+    """Print the table, and write it into the manual between `<!-- name -->` and `<!-- end -->`."""
+    rows = [[str(column).replace("_", " ") for column in table.columns], ["---"] * table.shape[1]]
+    rows += [[_cell(value) for value in row] for row in table.itertuples(index=False)]
+    text = "".join(f"| {' | '.join(row)} |\n" for row in rows)
+    print(text, flush=True)
+    page = DOCS / ("calibration.md" if name.endswith("calibration") else "benchmarks.md")
+    before, after = page.read_text("utf-8").split(start := f"<!-- {name} -->\n")
+    page.write_text(f"{before}{start}\n{text}\n{after[after.index('<!-- end -->') :]}", "utf-8")
+
+
+def _cell(value):
+    if pd.isna(value):
+        return ""
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return str(value)
+    if abs(value) >= 1000 or value == int(value):
+        return f"{value:,.0f}"
+    return f"{value:.3g}"

@@ -1,8 +1,10 @@
 """How long the command takes to start, to draw its report, and to run the demo's first study."""
 
+import os
 import subprocess
 import sys
 import tempfile
+from functools import partial
 
 import pandas as pd
 from harness import publish, timed
@@ -27,6 +29,15 @@ def main():
             "the whole NHEFS study, from the command": lambda: command("run", out),
         }
         rows = [(step, timed(function, repeats=3)[1]) for step, function in steps.items()]
+        rows.append(("forwhom demo", timed(lambda: command("demo", "--out", f"{out}/demo"))[1]))
+        for step, arguments in {
+            "the NHEFS study": ["run", out],
+            "forwhom demo": ["demo", "--out", f"{out}/demo"],
+        }.items():
+            with tempfile.TemporaryDirectory() as os.environ["NUMBA_CACHE_DIR"]:
+                rows.append(
+                    (f"{step}, with nothing compiled", timed(partial(command, *arguments))[1])
+                )
     publish("report_speed", pd.DataFrame(rows, columns=["step", "seconds"]))
 
 

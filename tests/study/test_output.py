@@ -38,8 +38,12 @@ def test_results_are_strict_json_without_small_counts(tmp_path):
     results = {"n": Count(40), "few": Count(3), "x": np.array([np.nan, np.inf, 1]), "e": effect}
     write(tmp_path, "a", results=results)
     assert json.loads((tmp_path / "results.json").read_text()) == {
-        "format": 1, "command": "analyze", "n": 40, "few": None,
-        "x": [None, None, 1.0], "e": effect.to_dict(),
+        "format": 1,
+        "command": "analyze",
+        "n": 40,
+        "few": None,
+        "x": [None, None, 1.0],
+        "e": effect.to_dict(),
     }
 
 
