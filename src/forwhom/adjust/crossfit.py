@@ -8,7 +8,7 @@ import numpy as np
 from scipy.optimize import minimize, nnls
 from scipy.special import expit, logit
 
-from forwhom.adjust.linear import is_binary
+from forwhom.adjust.linear import PREDICTED_ROWS, is_binary
 from forwhom.adjust.models import ForestLearner, as_learner, fit_learner
 from forwhom.core.design import Design
 from forwhom.core.parallel import parallel_map
@@ -63,11 +63,17 @@ def held_out(
 
     def one_fold(task: tuple[int, int]) -> list[np.ndarray]:
         k, fold = task
-        train, test = where & (folds != fold), features.take(folds == fold)
+        train, test = where & (folds != fold), np.flatnonzero(folds == fold)
         if not train.any():  # all that there is to learn from sits in this fold
             return [np.full(len(test), target[where].mean())] * (1 + len(settings))
         model = fit_learner(learners[k], features, target, design, derive(seed, k, fold), train)
-        return [model.predict(test), *(model.predict(with_last(test, s)) for s in settings)]
+        parts = []
+        for rows in np.array_split(test, len(test) // PREDICTED_ROWS + 1):
+            some = features.take(rows)
+            parts.append(
+                [model.predict(some), *(model.predict(with_last(some, s)) for s in settings)]
+            )
+        return list(np.concatenate(parts, axis=1))
 
     bagged = [
         k

@@ -15,16 +15,16 @@ from forwhom.data.indicators import MAX_LEVELS, Indicators
 
 LINEAR_ROWS, LINEAR_CELLS = 25_000, 6_000_000  # a fit reads a sample of at most this size
 LEADERS, MOST_SHAPED = 6, 100
-PREDICTED_ROWS = 10_000  # at a time, to bound the expanded matrix
+PREDICTED_ROWS, EXPANDED_ROWS = 10_000, 2000  # at a time, to bound the matrices
 
 
 def is_binary(target: np.ndarray) -> bool:
     return bool(((target == 0) | (target == 1)).all())
 
 
-def row_blocks(features: Features) -> Iterator[Features]:
-    for first in range(0, len(features), PREDICTED_ROWS):
-        yield replace(features, values=features.values[first : first + PREDICTED_ROWS])
+def row_blocks(features: Features, size: int = PREDICTED_ROWS) -> Iterator[Features]:
+    for first in range(0, len(features), size):
+        yield replace(features, values=features.values[first : first + size])
 
 
 def tuned_ridge(
@@ -69,7 +69,10 @@ class LinearLearner(BaseEstimator):
     target interact in pairs and are shrunk less than the others.
     """
 
-    def __init__(self, curved: bool = False, by_last: bool = False) -> None:
+    def __init__(
+        self, curved: bool = False, by_last: bool = False, max_rows: int = LINEAR_ROWS
+    ) -> None:
+        self.max_rows = max_rows
         self.curved = curved
         self.by_last = by_last
 
@@ -77,7 +80,7 @@ class LinearLearner(BaseEstimator):
         """Past this, more rows would only cost time and memory."""
         width = sum(min(len(column.levels or "1"), MAX_LEVELS) for column in features.columns)
         width += min(width, MOST_SHAPED) * 2 * (self.curved + self.by_last)
-        return int(np.clip(LINEAR_CELLS // max(width, 1), 5000, LINEAR_ROWS))
+        return int(np.clip(LINEAR_CELLS // max(width, 1), 5000, self.max_rows))
 
     def fit(self, features: Features, target: np.ndarray, design: Design, seed: int = 0) -> Self:
         self.indicators_ = Indicators.fit(features)
@@ -98,7 +101,8 @@ class LinearLearner(BaseEstimator):
         return self
 
     def predict(self, features: Features) -> np.ndarray:
-        matrices = (self._expand(self.indicators_.transform(part)) for part in row_blocks(features))
+        parts = row_blocks(features, EXPANDED_ROWS)
+        matrices = (self._expand(self.indicators_.transform(part)) for part in parts)
         linear = np.concatenate([matrix @ self.coef_ for matrix in matrices]) + self.intercept_
         return expit(linear) if self.binary_ else linear
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from forwhom.adjust.linear import LinearLearner
 from forwhom.adjust.models import ForestLearner
 from forwhom.adjust.nuisance import Adjuster
 from forwhom.adjust.scores import Scores
@@ -51,7 +52,11 @@ class CausalForest(EffectModel):
 
     def _scores(self, adjuster: Adjuster, outcome: Outcome) -> Scores:
         check_counts(n_trees=self.n_trees, min_leaf=self.min_leaf)
-        blend = ("constant", "linear", ForestLearner(max(50, self.n_trees // 4)))
+        blend = (
+            "constant",
+            LinearLearner(max_rows=8000),
+            ForestLearner(max(50, self.n_trees // 4)),
+        )
         chosen = self.propensity_model
         propensity = adjuster.propensity(blend if chosen is None else chosen)
         if self.outcome_model is not None or outcome.kind == "time":
