@@ -95,10 +95,13 @@ def fit_econml(table, n_trees):
 def measure_here(tool, path, n_trees):
     table, fit = pd.read_csv(path), {"forwhom": fit_forwhom, "econml": fit_econml}[tool]
     fit(table[:500], 20)  # loads libraries and compiled code
-    (estimate, se), seconds = timed(lambda: fit(table, n_trees), 3 if tool == "forwhom" else 1)
+    (estimate, se), seconds = timed(lambda: fit(table, n_trees))
+    peak = peak_megabytes()
+    if tool == "forwhom":  # so short a time is noisy
+        seconds = timed(lambda: fit(table, n_trees), repeats=3)[1]
     truth = table.filter(like="tau").to_numpy()
     rmse, covers = np.sqrt(np.mean((estimate - truth) ** 2)), abs(estimate - truth) < 1.96 * se
-    print(json.dumps([seconds, rmse, covers.mean(), peak_megabytes()]))
+    print(json.dumps([seconds, rmse, covers.mean(), peak]))
 
 
 def measure(tool, path, n_trees, rscript):

@@ -1,4 +1,4 @@
-"""What the benchmarks share: timing, simulation with Monte Carlo errors, and the manual's tables."""
+"""What the benchmarks share: timing, simulation with Monte Carlo errors and the manual's tables."""
 
 import time
 from pathlib import Path

@@ -130,7 +130,8 @@ def as_table(X: Any, names: Sequence[str] | None = None) -> pd.DataFrame:
     if isinstance(X, Features):
         return X.to_frame()
     if isinstance(X := as_frame(X), pd.DataFrame):
-        table = X.rename(columns=str)
+        # Renaming copies the data before pandas 3.
+        table = X if all(type(name) is str for name in X.columns) else X.rename(columns=str)
         if len(twice := table.columns[table.columns.duplicated()]):
             raise InputError(f"Two columns are named {twice[0]!r}. Rename one of them.")
         return table
@@ -199,9 +200,9 @@ def _describe(series: pd.Series, categorical: bool) -> tuple[Column, np.ndarray]
     if types.is_numeric_dtype(series) and not types.is_bool_dtype(series) and not categorical:
         values = numbers(series)
         return Column(name, label, span=_span(values)), values
-    present = pd.Categorical(series)
+    present = series.array if series.dtype == "category" else pd.Categorical(series)
     check_levels(name, len(present.categories))
-    levels = tuple(level_text(level) for level in present.categories)
+    levels = tuple(level_text(level) for level in present.categories.tolist())
     column = Column(name, label, levels, bool(present.ordered), codes=codes)
     return column, np.append(np.arange(len(levels)), np.nan)[present.codes]
 
