@@ -13,6 +13,7 @@ from harness import publish, simulate
 from scipy.special import expit, softmax
 
 from forwhom.adjust.survival_curves import survival_curves
+from forwhom.data.simulate import study as simulated_study
 from forwhom.study import averages, prepare
 from forwhom.study.options import AnalyzeOptions
 
@@ -34,6 +35,11 @@ def continuous(rng, n, strength=1.0, noise=None):
     w, tau = rng.random(n) < expit(strength * frail), 1 + 0.5 * x[:, 3]
     error = rng.normal(size=n) if noise is None else noise(rng, n)
     return table(x, w=w, y=1.5 * frail + 0.5 * x[:, 3] * x[:, 4] + w * tau + error, tau=tau)
+
+
+def interaction(rng, n):
+    """Chances from 10% to 90%, and the outcome, both follow the sine of a product."""
+    return simulated_study("smooth", n, rng.integers(2**31), p=10)
 
 
 def binary(rng, n, base=-1.0):
@@ -103,6 +109,7 @@ CASES = {
     "100 people": (continuous, 100, {}),
     "heavy tails": (partial(continuous, noise=lambda rng, n: rng.standard_t(2.5, n)), 1000, {}),
     "weak overlap": (partial(continuous, strength=2.5), 1000, {}),
+    "strong confounding by an interaction": (interaction, 1000, {}),
     "binary outcome": (binary, 1000, {}),
     "rare outcome (3%)": (partial(binary, base=-3.5), 1000, {}),
     "40 clusters, weighted": (survey, 1000, SURVEYED),

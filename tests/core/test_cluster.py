@@ -10,7 +10,7 @@ import forwhom as fw
 from forwhom.core.cluster import connected
 from forwhom.core.parallel import parallel_map
 from forwhom.core.progress import listening
-from forwhom.data import simulate
+from forwhom.data import simulate, simulate_hazards
 
 distributed = pytest.importorskip("distributed")
 
@@ -83,3 +83,22 @@ def test_the_command_gives_the_same_results_on_a_cluster(cluster, tmp_path):
         )
     here, there = ((tmp_path / name / "results.json").read_text() for name in ("here", "there"))
     assert here == there
+
+
+def test_replicates_hazard_folds_and_predictions_are_the_same_on_a_cluster(cluster, tmp_path):
+    people, rows = simulate.study("binary", 600, p=5), simulate_hazards.follow_up("synergy", 200)
+    X = people.filter(like="x")
+    forest = fw.CausalForest(50).fit(X, people["y"], people["w"])
+
+    def answers():
+        booster = fw.HazardBooster().fit(rows, id="id", start="start", stop="stop", event="event")
+        fw.predict(forest, X[1:], tmp_path / "effects.csv")
+        return (
+            fw.scan_subsets(X, people["y"], replicates=99).p_value,
+            booster.hazard(1.0, rows).tolist(),
+            (tmp_path / "effects.csv").read_text(),
+        )
+
+    here = answers()
+    with connected(cluster.scheduler_address):
+        assert answers() == here

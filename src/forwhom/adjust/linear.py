@@ -150,7 +150,7 @@ class LinearLearner(BaseEstimator):
 class UnshrunkLearner(BaseEstimator):
     """Least squares on bent lines, with no penalty: noisy, but it shrinks nothing.
 
-    It takes a term for every 25 rows, in the columns most tied to the last one, which is the
+    It takes about a term for every 25 rows, in the columns most tied to the last one, which is the
     treatment and is not itself used.
     """
 
@@ -163,12 +163,12 @@ class UnshrunkLearner(BaseEstimator):
         own = self.indicators_.source < len(features.columns) - 1
         ties = strength_of_ties(plain[:, own], features.values[:, -1])
         self.low_, self.high_ = plain.min(axis=0), plain.max(axis=0)
-        terms = [
-            (column, knot)
-            for column in np.argsort(-ties, kind="stable")
-            for knot in np.unique(np.quantile(plain[:, column], np.arange(5) / 5, method="lower"))
-            if knot < self.high_[column]
-        ][: min(len(target) // 25, 200)]
+        order, most = np.argsort(-ties, kind="stable"), int(np.clip(len(target) // 25, 8, 200))
+        knots = np.quantile(plain, np.arange(5) / 5, axis=0, method="lower")
+        lines = [(column, knots[0, column]) for column in order[: max(most // 3, 6)]]
+        bent = [(column, knot) for column in order for knot in knots[:, column]]
+        terms = [(j, knot) for j, knot in dict.fromkeys(lines + bent) if knot < self.high_[j]]
+        terms = terms[: min(most, len(target) // 8)]
         self.columns_, self.knots_ = np.array(terms).reshape(-1, 2).T
         root = np.sqrt(design.weights)
         self.coef_ = np.linalg.lstsq(self._terms(plain) * root[:, None], target * root)[0]

@@ -22,6 +22,7 @@ from forwhom.forest.grow import Binned, grow
 
 BLEND = ("constant", "linear", "curved", "boosted", "forest")
 QUICK_BLEND = ("constant", "linear", "forest")
+SMALL_STUDY = 500  # below this, the blend shrinks enough to spoil an interval
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,7 +160,10 @@ class Adjuster:
             if forecasts and model is None:
                 expected = forecasts.expected[:, :, 0].astype(float)
             else:
-                expected = self.expected(models, values).clip(*bounds)
+                expected = self.expected(models, values)
+                if model is None and outcome.kind == "continuous" and len(values) < SMALL_STUDY:
+                    expected += self._shrunk_away(values - self._own(expected))[:, None]
+                expected = expected.clip(*bounds)
             values = self.completed(values, self._own(expected))
             rest = (propensity, self.design, self.folds, bounds)
             scores = Scores.of(values, self.treatment.values, expected, *rest)
@@ -197,16 +201,17 @@ class Adjuster:
         )
         slope = forest.out_of_bag(self.n_jobs).estimate
         if model is BLEND:
-            # What both models shrink away would stay in the slope as confounding.
-            rest = self.by_treatment(
-                [UnshrunkLearner()], y - slope * w, np.empty(0), "Modelling the rest"
-            )
-            y = y - rest[:, 0]
+            y = y - self._shrunk_away(y - slope * w)
         effect = slope + w * (y - slope * w) / spread
         expected = mean[:, None] + slope[:, None] * (np.arange(2) - propensity[:, 1:])
         scores = np.column_stack([np.zeros(len(y)), effect])
         parts = (propensity, dose, values, self.folds, self.design, bounds)
         return Scores(scores, expected, *parts, is_dose=True)
+
+    def _shrunk_away(self, residual: np.ndarray) -> np.ndarray:
+        """What is left to explain. If both models shrink it away, it stays in as confounding."""
+        label = "Modelling the rest"
+        return self.by_treatment([UnshrunkLearner()], residual, np.empty(0), label)[:, 0]
 
     def dose_variance(self, residual: np.ndarray) -> np.ndarray:
         """How much the dose varies among like people."""
