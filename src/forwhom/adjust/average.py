@@ -1,6 +1,6 @@
 """The average effect: crude, adjusted, in each target population and on each scale."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -48,7 +48,7 @@ class AverageEffect(Result):
     target: Target
     adjusted: Estimate
     targets: dict[Target, Estimate]
-    means: tuple[Estimate, ...] = field(default=())
+    means: tuple[Estimate, ...] = ()
     ratio: Estimate | None = None
     number_needed: NumberNeeded | None = None
 

@@ -11,8 +11,9 @@ from forwhom.adjust.scores import Scores, Target
 from forwhom.core.design import Design
 from forwhom.core.errors import InputError
 from forwhom.core.result import Result
+from forwhom.core.weighted import standardise
 from forwhom.data.features import Features
-from forwhom.data.indicators import Indicators
+from forwhom.data.indicators import each_term
 
 BALANCED = 0.1
 
@@ -173,15 +174,12 @@ def _arms(treatment: Any, n: int) -> np.ndarray:
 def _dose_balance(
     features: Features, dose: np.ndarray, expected: np.ndarray, weights: np.ndarray
 ) -> Balance:
-    def standardised(values: np.ndarray) -> np.ndarray:
-        centred = values - np.average(values, weights=weights)
-        return centred / (np.sqrt(np.average(centred**2, weights=weights)) or 1.0)
-
-    doses = np.array([standardised(dose), standardised(dose - expected)])
+    doses = np.array([standardise(each, weights)[2] for each in (dose, dose - expected)])
     terms, correlations, rarest = [], [], []
     for term, values, is_flag in _terms(features):
         terms.append(term)
-        correlations.append(np.average(doses * standardised(values), axis=1, weights=weights))
+        products = doses * standardise(values, weights)[2]
+        correlations.append(np.average(products, axis=1, weights=weights))
         rarest.append(_rarest(values, 0) if is_flag else len(dose))
     before, after = np.reshape(correlations, (-1, 2, 1)).transpose(1, 0, 2)
     sizes, effective = np.array([len(dose)]), np.array([effective_size(weights)])
@@ -189,15 +187,11 @@ def _dose_balance(
 
 
 def _terms(features: Features) -> Iterator[tuple[str, np.ndarray, bool]]:
-    """Each term that varies, and whether it has just two values, one covariate at a time."""
-    for column in features.columns:
-        single = features.select([column.name])
-        mirrored = len(column.levels or ()) == 2
-        indicators = Indicators.fit(single, drop_first=mirrored)
-        for name, values in zip(indicators.names, indicators.transform(single).T, strict=True):
-            low, high = values.min(), values.max()
-            if high - low > 1e-12 * abs(high):
-                yield name, values, bool(((values == low) | (values == high)).all())
+    """Each term that varies, and whether it has just two values."""
+    for name, values in each_term(features):
+        low, high = values.min(), values.max()
+        if high - low > 1e-12 * abs(high):
+            yield name, values, bool(((values == low) | (values == high)).all())
 
 
 def _rarest(flag: np.ndarray, arm: np.ndarray | int) -> int:

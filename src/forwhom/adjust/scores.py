@@ -100,6 +100,11 @@ class Scores:
         y, w = self.outcome - mean, self.received - chance
         return np.where(inside, y, 0.0), np.where(inside, w, 0.0)
 
+    def outcome_errors(self) -> np.ndarray:
+        """Each outcome less its expectation under the treatment received. 0 for other arms."""
+        y, w = self.residuals()
+        return y - w * (self.expected[:, 1] - self.expected[:, 0])
+
     def contrast(self, arm: int, reference: int = 0) -> "Scores":
         """Two of several arms, still for everyone."""
         if self.n_arms == 2 and (arm, reference) == (1, 0):
@@ -168,8 +173,8 @@ class Scores:
         design, df = self.design, self.design.degrees_of_freedom(where)
         if self.is_dose or not design.is_clustered:
             return df
-        own = min(len(np.unique(design.clusters[self._members(arm, where)])) for arm in arms)
-        present = len(np.unique(design.clusters if where is None else design.clusters[where > 0]))
+        own = min(design.count_clusters(self._members(arm, where)) for arm in arms)
+        present = design.n_clusters if where is None else design.count_clusters(where > 0)
         return max(min(df, own - 1), 1) if own < 0.75 * present else df
 
     def unseen_events(self, arms: tuple[int, ...], where: np.ndarray | None = None) -> float:

@@ -58,6 +58,10 @@ class Design:
         weights = self.weights[rows]
         return Design.of(len(weights), weights, self.clusters[rows], self.strata[rows])
 
+    def count_clusters(self, where: np.ndarray) -> int:
+        """How many clusters hold any of these rows."""
+        return int(np.count_nonzero(np.bincount(self.clusters[where])))
+
     def degrees_of_freedom(self, where: np.ndarray | None = None) -> int:
         """Clusters less strata, among those that hold any of the rows."""
         present = np.ones(self.n_clusters, bool)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-LEVEL = 0.95
+LEVEL, ALPHA = 0.95, 0.05  # of every interval, and of every test
 
 
 def critical_value(df: float = np.inf) -> float:

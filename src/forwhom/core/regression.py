@@ -11,6 +11,8 @@ from forwhom.core.estimate import Estimate, estimates_frame
 from forwhom.core.parallel import serial_blas
 from forwhom.core.result import Result
 
+INTERCEPT = "(intercept)"
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Regression(Result):

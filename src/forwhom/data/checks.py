@@ -51,7 +51,7 @@ def check_numbers(treatment: Treatment, outcome: Outcome, design: Design) -> Non
                 f"{own.sum()}, where each arm needs {MIN_PER_ARM}. Correct that value if it is a "
                 "slip, or else merge the arm with another or remove its rows."
             )
-        if (count := len(np.unique(design.clusters[own]))) < MIN_CLUSTERS:
+        if (count := design.count_clusters(own)) < MIN_CLUSTERS:
             place = "one cluster" if count == 1 else f"{count} clusters"
             raise InputError(
                 f"Everyone with {treatment.name!r} = {arm!r} is in {place}, so the treatment "

@@ -12,7 +12,7 @@ from forwhom.core.errors import InputError
 from forwhom.data import coding
 from forwhom.data.cells import level_text
 from forwhom.data.features import Column, Features, numbers, require_columns, settled
-from forwhom.data.roles import choose_columns, kept_rows, read_weights
+from forwhom.data.roles import choose_columns, design_faults, kept_rows, read_weights
 from forwhom.data.spells import Spells
 
 MAX_CAUSES = 8
@@ -284,13 +284,8 @@ class _Layout:
         roles, empty = self.roles, self.stop == self.start
         reason = "visit at or after the end of follow-up" if roles.visit else "no time at risk"
         faults = {"event missing": np.isnan(self.event), reason: empty}
-        design = {"weight": roles.weights, "cluster": roles.cluster, "stratum": roles.strata}
-        for role, name in design.items():
-            if name:
-                faults[f"{role} missing"] = self.table[name].isna().to_numpy()[self.rows]
-        if roles.weights:
-            faults["weight of zero"] = read_weights(self.table[roles.weights])[self.rows] == 0
-        return faults
+        of_design = design_faults(self.table, roles.weights, roles.cluster, roles.strata)
+        return faults | {name: marked[self.rows] for name, marked in of_design.items()}
 
     def _refuse(
         self, bad: np.ndarray, fault: str, remedy: str, span: int = 2, among: Any = slice(None)

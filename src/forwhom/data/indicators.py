@@ -1,5 +1,6 @@
 """Covariates as a complete numeric matrix, for linear models, balance and users' learners."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -55,3 +56,11 @@ class Indicators:
             else:
                 matrix[:, k] = np.isnan(values) if level == -2 else values == level
         return matrix
+
+
+def each_term(features: Features) -> Iterator[tuple[str, np.ndarray]]:
+    """Each term's name and values, made one covariate at a time. Two levels need only one."""
+    for column in features.columns:
+        single = features.select([column.name])
+        indicators = Indicators.fit(single, drop_first=len(column.levels or ()) == 2)
+        yield from zip(indicators.names, indicators.transform(single).T, strict=True)

@@ -58,7 +58,8 @@ def make_cohort(table: pd.DataFrame, roles: Roles) -> Cohort:
             f"The column {clash[0]!r} is the treatment or the outcome. "
             "Remove it from the covariates and groups."
         )
-    rows, left_out = kept_rows(_faults(table, roles))
+    faults = {"treatment missing": table[roles.treatment].isna()}
+    rows, left_out = kept_rows(faults | design_faults(table, *design_columns))
     table = table.iloc[rows] if left_out else table
 
     def encoded(names: Sequence[str]) -> Features:
@@ -99,16 +100,14 @@ def choose_columns(
     return kept
 
 
-def _faults(table: pd.DataFrame, roles: Roles) -> dict[str, Any]:
-    needed = {
-        "treatment": roles.treatment,
-        "weight": roles.weights,
-        "cluster": roles.cluster,
-        "stratum": roles.strata,
-    }
-    faults = {f"{role} missing": table[name].isna() for role, name in needed.items() if name}
-    if roles.weights:
-        faults["weight of zero"] = read_weights(table[roles.weights]) == 0
+def design_faults(
+    table: pd.DataFrame, weights: str | None, cluster: str | None, strata: str | None
+) -> dict[str, np.ndarray]:
+    """For each reason, the rows that have no place in the sampling design."""
+    needed = {"weight": weights, "cluster": cluster, "stratum": strata}
+    faults = {f"{role} missing": table[n].isna().to_numpy() for role, n in needed.items() if n}
+    if weights:
+        faults["weight of zero"] = read_weights(table[weights]) == 0
     return faults
 
 

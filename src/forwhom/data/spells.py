@@ -66,7 +66,7 @@ class Spells:
         return (weights[self.event == 1].sum() or 0.5) / np.sum(weights * (self.stop - self.start))
 
     def n_event_clusters(self, cause: int = 1) -> int:
-        return len(np.unique(self.design.clusters[self.event == cause]))
+        return self.design.count_clusters(self.event == cause)
 
     def in_force(self, time: float) -> np.ndarray:
         """The spells that hold just after `time`: one for each subject then at risk."""

@@ -13,7 +13,7 @@ from forwhom.core.seeds import RandomState, derive, to_seed
 from forwhom.data.cohort import Outcome
 from forwhom.data.features import Features
 from forwhom.effects.base import EffectModel, Effects
-from forwhom.forest.grow import Binned, check_counts, grow
+from forwhom.forest.grow import Binned, check_settings, grow
 
 
 class CausalForest(EffectModel):
@@ -51,7 +51,7 @@ class CausalForest(EffectModel):
         return np.mean([model.trees_.importance() for model in models], axis=0)
 
     def _scores(self, adjuster: Adjuster, outcome: Outcome) -> Scores:
-        check_counts(n_trees=self.n_trees, min_leaf=self.min_leaf)
+        check_settings(self.n_trees, self.min_leaf)
         blend = (
             "constant",
             LinearLearner(max_rows=8000),

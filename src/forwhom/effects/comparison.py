@@ -10,7 +10,7 @@ import pandas as pd
 from forwhom.adjust.scores import Scores
 from forwhom.core.design import Design
 from forwhom.core.errors import InputError
-from forwhom.core.estimate import Estimate, estimates_frame
+from forwhom.core.estimate import ALPHA, Estimate, estimates_frame
 from forwhom.core.multiplicity import Correction, correct
 from forwhom.core.result import Result
 from forwhom.core.seeds import RandomState, to_seed
@@ -46,7 +46,7 @@ class LearnerComparison(Result):
     corrected: dict[str, float]
     agreement: Agreement
 
-    def finds_responders(self, name: str, alpha: float = 0.05) -> bool:
+    def finds_responders(self, name: str, alpha: float = ALPHA) -> bool:
         return self.qini[name].estimate > 0 and self.corrected[name] < alpha
 
     def to_frame(self) -> pd.DataFrame:

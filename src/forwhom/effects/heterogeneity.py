@@ -13,9 +13,10 @@ from forwhom.core.errors import InputError
 from forwhom.core.estimate import Estimate, estimates_frame
 from forwhom.core.multiplicity import Correction, correct
 from forwhom.core.parallel import parallel_map
-from forwhom.core.regression import Regression, least_squares
+from forwhom.core.regression import INTERCEPT, Regression, least_squares
 from forwhom.core.result import Result
 from forwhom.core.seeds import derive, generator
+from forwhom.core.weighted import standardise
 from forwhom.data.features import Features
 from forwhom.data.fitting import one_per_row
 from forwhom.data.indicators import Indicators
@@ -107,9 +108,7 @@ def _standardised(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Centred, of unit spread, with its tails drawn in so that no few people decide the test."""
     if not weights.any() or np.ptp(values) <= 1e-9 * abs(values).max():
         return np.zeros(len(values))
-    values = values.clip(*np.quantile(values, [0.01, 0.99]))
-    values = values - np.average(values, weights=weights)
-    return values / (np.sqrt(np.average(values**2, weights=weights)) or 1.0)
+    return standardise(values.clip(*np.quantile(values, [0.01, 0.99])), weights)[2]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -195,7 +194,7 @@ def linear_projection(
     steps = {names[k]: _step(matrix[:, k]) for k in np.flatnonzero(kept)}
     matrix = np.column_stack([np.ones(len(matrix)), matrix[:, kept]])
     tilt = scores.propensity[:, 0] * scores.treated_chance if overlap else None
-    fit = least_squares(matrix, scores.effect, scores.design, ["(intercept)", *steps], tilt)
+    fit = least_squares(matrix, scores.effect, scores.design, [INTERCEPT, *steps], tilt)
     slopes = fit.names[1:]
     corrected = correct([fit[n].p_value for n in slopes], fit.covariance[1:, 1:], correction, seed)
     return Projection(fit, steps, dict(zip(slopes, corrected.tolist(), strict=True)))

@@ -6,11 +6,9 @@ from typing import Self
 import numpy as np
 
 from forwhom.core.design import Design
-from forwhom.core.regression import Regression, least_squares
+from forwhom.core.regression import INTERCEPT, Regression, least_squares
 from forwhom.data.features import Features
 from forwhom.data.indicators import Indicators
-
-INTERCEPT = "(intercept)"
 
 
 @dataclass(frozen=True, eq=False)

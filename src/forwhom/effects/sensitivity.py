@@ -31,12 +31,6 @@ BENCHMARK_ROWS = 30_000
 STRONGEST = 0.999
 
 
-def outcome_errors(scores: Scores) -> np.ndarray:
-    """Each outcome less its expectation under the treatment received. 0 for other arms."""
-    y, w = scores.residuals()
-    return y - w * (scores.expected[:, 1] - scores.expected[:, 0])
-
-
 @dataclass(frozen=True)
 class EValues:
     """The risk ratio that a confounder needs, with both treatment and outcome, to explain away the
@@ -101,7 +95,7 @@ class BiasBound:
         design = scores.design
         (base, base_error), (mean, error) = (scores.arm_mean(arm, target) for arm in (0, 1))
         inside = ~np.isnan(scores.received)
-        sigma2, sigma2_error = design.linearize(outcome_errors(scores) ** 2, inside)
+        sigma2, sigma2_error = design.linearize(scores.outcome_errors() ** 2, inside)
         nu2, nu2_error = _weight_variance(scores, target)
         reach_error = (sigma2 * nu2_error + nu2 * sigma2_error) / (2 * np.sqrt(sigma2 * nu2) or 1)
         covariance = design.covariance(np.column_stack([error - base_error, reach_error]))

@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
+from forwhom.core.arguments import check_count
 from forwhom.core.design import Design
 from forwhom.core.errors import ForwhomError, InputError
 from forwhom.core.parallel import parallel_map, serial_blas
@@ -22,7 +23,6 @@ from forwhom.core.seeds import RandomState, generator, to_seed
 from forwhom.data.features import Features
 from forwhom.data.fitting import row_labels
 from forwhom.data.indicators import Indicators
-from forwhom.forest.grow import check_counts
 
 PREDICTIONS = 300_000  # what the default number of draws aims to cost
 FEWEST_DRAWS, MOST_DRAWS = 6, 400
@@ -116,7 +116,7 @@ def explain(
         population = Design.of(len(people), np.arange(len(people)) >= n).weights
     if draws is None:
         draws = int(np.clip(PREDICTIONS // (2 * p * len(people)), FEWEST_DRAWS, MOST_DRAWS))
-    check_counts(draws=draws)
+    check_count("draws", draws)
     predictions, rng = model.predict(people), generator(seed, "orders")
     starts = _representatives(people, predictions, population, draws)
     orders = np.array([rng.permutation(p) for _ in starts])

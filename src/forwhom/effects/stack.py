@@ -16,7 +16,6 @@ from forwhom.effects import members
 from forwhom.effects.base import EffectModel, Effects
 from forwhom.effects.blend import blend_effects
 from forwhom.effects.members import Evidence, People, Standardiser
-from forwhom.effects.sensitivity import outcome_errors
 from forwhom.forest.grow import Binned, Grown, grow
 
 # Where the data cannot tell the members apart, the blend leans on those that vary least on noise.
@@ -146,7 +145,7 @@ class _CrossFit:
         )
         as_treated = [base + e.treatment * self.effects[name] for name, base in untreated.items()]
         means = [base + e.chance * self.effects[name] for name, base in untreated.items()]
-        own = e.outcome - outcome_errors(self.scores)
+        own = e.outcome - self.scores.outcome_errors()
         shares = blend_weights(np.column_stack([own, *as_treated]), e.outcome, e.weights)
         mean = shares @ np.array([e.outcome - e.y, *means])
         self.evidence = e._replace(y=np.where(e.weights > 0, e.outcome - mean, 0.0))

@@ -1,14 +1,15 @@
 """Growing an honest forest: standardise, hand pairs of trees to the kernel, predict out of bag."""
 
 from functools import partial
-from numbers import Integral
 from typing import NamedTuple
 
 import numpy as np
 
+from forwhom.core.arguments import check_count
 from forwhom.core.design import Design
 from forwhom.core.errors import InputError
 from forwhom.core.parallel import parallel_map
+from forwhom.core.weighted import standardise
 from forwhom.data.bins import Bins
 from forwhom.data.features import Features
 from forwhom.forest import kernel
@@ -65,7 +66,7 @@ def grow(
 
     Trees learn from the rows `where` that have weight; every row gets an out-of-bag prediction.
     """
-    check_counts(n_trees=n_trees, min_leaf=min_leaf)
+    check_settings(n_trees, min_leaf)
     _check_clusters(design)
     data, clusters, units = training_data(binned, outcome, design, treatment, where, min_leaf)
     seeds = np.random.SeedSequence(seed).generate_state(-(-n_trees // 2), np.uint64)
@@ -91,11 +92,11 @@ def training_data(
     """The kernel's input, each row's cluster in its numbering, and the units of `Trees`."""
     used = design.weights > 0 if where is None else where & (design.weights > 0)
     weights = design.weights * used
-    centre, y_scale, y = _standardise(outcome, weights)
+    centre, y_scale, y = standardise(outcome, weights)
     if treatment is None:
         w, units = np.empty(0), (centre, y_scale, 0.0)
     else:
-        _, w_scale, w = _standardise(treatment, weights)
+        _, w_scale, w = standardise(treatment, weights)
         units = (0.0, y_scale / w_scale, float(np.average(w * y, weights=weights)))
     clusters, layout = _cluster_layout(design, used)
     bins, p = binned.bins, len(binned.codes)
@@ -105,10 +106,9 @@ def training_data(
     return kernel.Training(*columns, y, w, weights, *layout, *settings), clusters, units
 
 
-def check_counts(**counts: int) -> None:
-    for name, count in counts.items():
-        if not isinstance(count, Integral) or count < 1:
-            raise InputError(f"{name} is {count!r}. Give a whole number of 1 or more.")
+def check_settings(n_trees: int, min_leaf: int) -> None:
+    check_count("n_trees", n_trees)
+    check_count("min_leaf", min_leaf)
 
 
 def _check_clusters(design: Design) -> None:
@@ -118,12 +118,6 @@ def _check_clusters(design: Design) -> None:
             f"There are {design.n_clusters} {unit}, and an honest forest needs at least "
             f"{MIN_CLUSTERS}. Add data or, for a few sites, make the site a covariate instead."
         )
-
-
-def _standardise(values: np.ndarray, weights: np.ndarray) -> tuple[float, float, np.ndarray]:
-    centre = float(np.average(values, weights=weights))
-    scale = float(np.sqrt(np.average((values - centre) ** 2, weights=weights))) or 1.0
-    return centre, scale, (np.asarray(values, float) - centre) / scale
 
 
 def _cluster_layout(

@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from numbers import Integral
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -11,6 +10,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from forwhom.core.arguments import check_count
 from forwhom.core.errors import ForwhomWarning, InputError
 from forwhom.core.seeds import RandomState, derive, to_seed
 from forwhom.data import coding
@@ -245,16 +245,11 @@ class HazardBooster(BaseEstimator):
         return find_interactions(self._spells(rows), check, least, self._seed())
 
     def _recipe(self) -> boosting.Recipe:
-        limits = {
-            "max_depth": (1, MAX_DEPTH),
-            "n_trees": (0, _MAX_TREES),
-            "max_bins": (2, MAX_BINS),
-        }
-        for name, (low, high) in limits.items():
-            value = getattr(self, name)
-            is_free = value is None and name != "max_bins"
-            if not (is_free or (isinstance(value, Integral) and low <= int(value) <= high)):
-                raise InputError(f"{name} is {value!r}. Give a whole number from {low} to {high}.")
+        if self.max_depth is not None:
+            check_count("max_depth", self.max_depth, 1, MAX_DEPTH)
+        if self.n_trees is not None:
+            check_count("n_trees", self.n_trees, 0, _MAX_TREES)
+        check_count("max_bins", self.max_bins, 2, MAX_BINS)
         for name, allowed in (("algorithm", list(_RECIPES)), ("quantiles", ["plain", "weighted"])):
             if getattr(self, name) not in allowed:
                 raise InputError(f"{name} is {getattr(self, name)!r}. Choose from: {allowed}.")

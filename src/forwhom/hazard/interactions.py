@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from forwhom.core.errors import InputError
-from forwhom.core.estimate import Estimate
+from forwhom.core.estimate import ALPHA, Estimate
 from forwhom.core.multiplicity import holm
 from forwhom.core.result import Result
 from forwhom.core.seeds import derive
@@ -22,7 +22,6 @@ from forwhom.hazard.proportional import Regression, event_grid, standardise
 from forwhom.hazard.rows import Rows
 from forwhom.hazard.smooth import fit_curves
 
-ALPHA = 0.05
 N_CHECKED = 3
 MAX_RANKED = 60  # covariates, the strongest by their own curves, beside those named
 _BLOCK = 50_000

@@ -1,7 +1,7 @@
 """The policy tree: a few readable rules for who gets which action."""
 
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -9,6 +9,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from forwhom.core.arguments import check_count
 from forwhom.core.design import Design
 from forwhom.core.errors import InputError
 from forwhom.core.result import Result
@@ -135,14 +136,11 @@ class PolicyTree(BaseEstimator):
         return self.rules_.plot(ax)
 
     def _check_settings(self) -> None:
-        ranges = {"depth": (0, 20), "min_leaf_size": (1, np.inf), "max_bins": (2, MAX_BINS)}
+        check_count("depth", self.depth, 0, 20)
+        check_count("min_leaf_size", self.min_leaf_size)
+        check_count("max_bins", self.max_bins, 2, MAX_BINS)
         if self.max_levels is not None:
-            ranges["max_levels"] = (2, MAX_LEVELS)
-        for name, (low, high) in ranges.items():
-            value = getattr(self, name)
-            if not isinstance(value, Integral) or not low <= int(value) <= high:
-                allowed = f"from {low} to {high}" if high < np.inf else f"of {low} or more"
-                raise InputError(f"{name} is {value!r}. Give a whole number {allowed}.")
+            check_count("max_levels", self.max_levels, 2, MAX_LEVELS)
         if self.budget is not None and not (isinstance(self.budget, Real) and 0 < self.budget <= 1):
             raise InputError(f"The budget is {self.budget!r}. Give a share above 0 and up to 1.")
 

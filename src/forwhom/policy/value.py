@@ -10,7 +10,7 @@ import pandas as pd
 from forwhom.adjust.scores import Scores
 from forwhom.core.design import Design
 from forwhom.core.errors import InputError
-from forwhom.core.estimate import Estimate, estimates_frame
+from forwhom.core.estimate import ALPHA, Estimate, estimates_frame
 from forwhom.core.multiplicity import romano_wolf
 from forwhom.core.result import Result
 from forwhom.policy.tree import action_costs
@@ -83,7 +83,7 @@ def compare_policies(
     arms: tuple[str, ...] = (),
     cost: Any = 0.0,
     budget: float | None = None,
-    alpha: float = 0.05,
+    alpha: float = ALPHA,
     seed: int = 0,
 ) -> PolicyComparison:
     """Value each rule beside current practice and the policies that ignore covariates.
@@ -192,8 +192,7 @@ def _beats(design: Design, differences: list[np.ndarray], seed: int) -> np.ndarr
         return np.empty(0)
     raw = [
         _paired(design, each).p_above_zero()
-        if np.count_nonzero(each) >= MIN_PEOPLE
-        and np.count_nonzero(np.bincount(design.clusters[each != 0])) >= MIN_CLUSTERS
+        if np.count_nonzero(each) >= MIN_PEOPLE and design.count_clusters(each != 0) >= MIN_CLUSTERS
         else 1.0
         for each in differences
     ]

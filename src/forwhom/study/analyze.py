@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from forwhom.core.estimate import ALPHA
 from forwhom.core.parallel import serial_blas
 from forwhom.core.progress import announce
 from forwhom.data.files import read_table
@@ -72,7 +73,7 @@ def _compare(
     sample = adjusted.whole.contrast(arm)
     hidden = sensitivity.run(sample, options)
     if stage is None:  # groups that were named in advance need no split
-        alpha = 0.05 / (adjusted.whole.scores.n_arms - 1)
+        alpha = ALPHA / (adjusted.whole.scores.n_arms - 1)
         named = groups.in_advance(sample, options, alpha) if options.groups else None
         return Comparison(means, hidden, groups=named)
     stage = stage.contrast(arm)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from forwhom.core.estimate import ALPHA
 from forwhom.core.multiplicity import holm
 from forwhom.core.seeds import derive
 from forwhom.effects.causal_forest import CausalForest
@@ -62,7 +63,7 @@ class Groups:
         return sections
 
 
-def in_advance(sample: Sample, options: AnalyzeOptions, alpha: float = 0.05) -> Groups:
+def in_advance(sample: Sample, options: AnalyzeOptions, alpha: float = ALPHA) -> Groups:
     """The groups that need no search, and so no split."""
     settings = options.correction, derive(options.seed, "groups"), options.min_cell
     columns = sample.cohort.groups

@@ -91,8 +91,8 @@ def too_small(cohort: Cohort) -> str | None:
         return f"fewer than {LEAST_EVENTS} people without the event"
     if cohort.design.n_clusters < LEAST_CLUSTERS:
         return f"fewer than {LEAST_CLUSTERS} clusters"
-    held = (np.unique(cohort.design.clusters[treatment.values == arm]) for arm in arms)
-    if any(len(clusters) < LEAST_CLUSTERS for clusters in held):
+    held = (cohort.design.count_clusters(treatment.values == arm) for arm in arms)
+    if any(count < LEAST_CLUSTERS for count in held):
         return f"fewer than {LEAST_CLUSTERS} clusters in an arm"
     return None
 

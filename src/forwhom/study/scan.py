@@ -139,7 +139,7 @@ def _scan_one(
         )
     adjuster = prepare.adjuster_of(cohort, options, "everyone")
     comparison = compare(adjuster, models, "all", chosen.choose_by)
-    adjusted = prepare.adjust(table, options, comparison.propensity, outcome_model)
+    adjusted = prepare.adjust(table, options, comparison.propensity, outcome_model, cohort)
     if adjusted.is_trimmed and (reason := prepare.too_small(adjusted.whole.cohort)):
         raise InputError(
             f"Overlap is poor: among those who could have had either value of {name!r}, there "

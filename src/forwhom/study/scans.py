@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from forwhom.core.estimate import ALPHA
 from forwhom.core.result import Result
 from forwhom.data.rules import Rule
 from forwhom.report.blocks import Section
@@ -17,7 +18,6 @@ from forwhom.report.wording import Wording
 from forwhom.study.stage import Stage
 from forwhom.subgroups.scan_effect import PENALTY, EffectScan, testable_size
 from forwhom.subgroups.scan_findings import (
-    ALPHA,
     Finding,
     HeldOut,
     Towards,

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from forwhom.adjust.scores import Scores
+from forwhom.core.estimate import ALPHA
 from forwhom.core.seeds import derive
 from forwhom.data.cohort import Cohort
 from forwhom.data.features import Features
@@ -44,7 +45,7 @@ class Stage:
     discovery: Sample
     confirmation: Sample
     effect_models: tuple[Any, ...]
-    alpha: float = 0.05
+    alpha: float = ALPHA
 
     @property
     def benefit_sign(self) -> int:

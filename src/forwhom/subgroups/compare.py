@@ -144,7 +144,7 @@ def arm_members(scores: Scores) -> np.ndarray:
 
 def _can_judge(scores: Scores, where: np.ndarray, arms: np.ndarray, min_size: int) -> bool:
     design = scores.design
-    n_clusters = np.count_nonzero(np.bincount(design.clusters[where & (design.weights > 0)]))
+    n_clusters = design.count_clusters(where & (design.weights > 0))
     per_arm, size = (arms & where).sum(axis=1).min(), (where & scores.observed).sum()
     return bool(per_arm >= MIN_PER_ARM and size >= min_size and n_clusters >= MIN_CLUSTERS)
 

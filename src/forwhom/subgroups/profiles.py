@@ -11,9 +11,10 @@ from forwhom.adjust.scores import Scores
 from forwhom.core.errors import InputError
 from forwhom.core.multiplicity import Correction
 from forwhom.core.result import Result
+from forwhom.core.weighted import mean_and_spread
 from forwhom.data.features import Features
 from forwhom.data.fitting import one_per_row
-from forwhom.data.indicators import Indicators
+from forwhom.data.indicators import each_term
 from forwhom.subgroups.compare import GroupEffects, compare_groups
 from forwhom.subgroups.ranges import Grouping, by_column, by_rank
 
@@ -137,20 +138,15 @@ def effect_quintiles(
         return np.bincount(codes, weights * values, len(FIFTHS)) / totals
 
     means, standardised = {}, {}
-    for name in features.names:
-        column = features.select([name])
-        indicators = Indicators.fit(column, drop_first=len(column.columns[0].levels or ()) == 2)
-        for term, values in zip(
-            indicators.names, indicators.transform(column)[ranked].T, strict=True
-        ):
-            centre = np.average(values, weights=weights)
-            spread = np.sqrt(np.average((values - centre) ** 2, weights=weights))
-            ends = (values > values.min(), values < values.max())
-            if min(end.sum() for end in ends) >= max(min_size, 1) and spread > 0:
-                counts = np.array([np.bincount(codes[end], minlength=len(FIFTHS)) for end in ends])
-                few = ((counts > 0) & (counts < min_size)).any(axis=0)
-                means[term] = np.where(few, np.nan, by_fifth(values))
-                standardised[term] = (means[term] - centre) / spread
+    for term, everyone in each_term(features):
+        values = everyone[ranked]
+        centre, spread = mean_and_spread(values, weights)
+        ends = (values > values.min(), values < values.max())
+        if min(end.sum() for end in ends) >= max(min_size, 1) and spread > 0:
+            counts = np.array([np.bincount(codes[end], minlength=len(FIFTHS)) for end in ends])
+            few = ((counts > 0) & (counts < min_size)).any(axis=0)
+            means[term] = np.where(few, np.nan, by_fifth(values))
+            standardised[term] = (means[term] - centre) / spread
     tables = [pd.DataFrame(each, FIFTHS, dtype=float).T for each in (means, standardised)]
     order = (-(tables[1] ** 2).sum(axis=1)).argsort(kind="stable")
     effects = compare_groups(scores, fifths, correction, seed, min_size)

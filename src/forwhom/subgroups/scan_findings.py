@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from forwhom.adjust.scores import Scores
-from forwhom.core.estimate import Estimate
+from forwhom.core.estimate import ALPHA, Estimate
 from forwhom.core.multiplicity import holm
 from forwhom.core.result import Result
 from forwhom.data.features import Features
@@ -18,7 +18,6 @@ from forwhom.subgroups.ranges import Grouping
 from forwhom.subgroups.scan_published import Excess
 
 Towards = Literal["harm", "benefit"]
-ALPHA = 0.05
 
 
 @dataclass(frozen=True)
