@@ -2,6 +2,7 @@ import json
 import signal
 import subprocess
 import sys
+import warnings
 
 import pandas as pd
 import pytest
@@ -142,3 +143,14 @@ def test_run_repeats_a_scan_in_place(tmp_path):
     (tmp_path / "results.json").unlink()
     assert main(["run", str(tmp_path / "study.toml")]) == 0
     assert numbers(tmp_path) == first
+
+
+@pytest.mark.filterwarnings("always")
+def test_a_warning_is_shown_once(monkeypatch, capsys):
+    def command():
+        for text in ("first", "second", "first"):
+            warnings.warn(text, FutureWarning, stacklevel=1)
+
+    monkeypatch.setattr("forwhom.cli.demo.command", command)
+    assert main(["demo"]) == 0
+    assert capsys.readouterr().err == "FutureWarning: first\nFutureWarning: second\n"

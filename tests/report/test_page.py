@@ -10,6 +10,7 @@ import pytest
 from matplotlib import pyplot
 
 from forwhom.adjust.average import AverageEffect
+from forwhom.adjust.balance import Balance
 from forwhom.core.errors import ForwhomError
 from forwhom.core.estimate import Estimate
 from forwhom.core.result import Result
@@ -77,3 +78,12 @@ def test_a_reports_figure_is_reachable_by_its_name():
     pyplot.close(ax.figure)
     with pytest.raises(ForwhomError, match="age, age-2"):
         plot_figure(report_about("age"), "sex")
+
+
+def test_a_long_love_plot_keeps_what_is_still_unbalanced():
+    before, after = np.full((40, 1), 0.4), np.full((40, 1), 0.01)
+    before[-1], after[-1] = 0.05, 0.12
+    terms, sizes = tuple(f"x{k}" for k in range(40)), np.array([500, 500])
+    ax = Balance(terms, ("a", "b"), before, after, sizes, sizes, np.full(40, 500)).plot()
+    assert ax.get_yticklabels()[0].get_text() == "x39"
+    pyplot.close(ax.figure)

@@ -3,6 +3,7 @@
 import sys
 import warnings
 from collections.abc import Callable, Sequence
+from functools import partial
 from importlib import import_module
 from typing import Annotated, Any
 
@@ -28,7 +29,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = _show_warning
+            warnings.showwarning = partial(_show_warning, set())
             _app(arguments[0])(arguments, prog_name="forwhom")
     except ForwhomError as error:
         typer.echo(f"Error: {error}", err=True)
@@ -78,6 +79,11 @@ def _forwhom(
     """What works, for whom, and when: from a table of patients to a report."""
 
 
-def _show_warning(message: Any, category: type[Warning], *where: Any, **more: Any) -> None:
+def _show_warning(
+    seen: set[str], message: Any, category: type[Warning], *where: Any, **more: Any
+) -> None:
+    """Each is shown once, though every fold of every model may raise it."""
     label = "Note" if issubclass(category, ForwhomWarning) else category.__name__
-    typer.echo(f"{label}: {message}", err=True)
+    if (text := f"{label}: {message}") not in seen:
+        typer.echo(text, err=True)
+    seen.add(text)

@@ -78,7 +78,10 @@ def overlap_blocks(
         if overlap.comparable.all():
             text += "Here it was never so near zero as to leave someone without a counterpart."
         elif not overlap.poor:
-            text += f"Here it was near zero for {n_outside} people: too small a share to set aside."
+            text += (
+                f"Here {n_outside} people had next to no chance of one arm. They are a small "
+                "share of the study, and were kept."
+            )
     blocks: list[Block] = [Paragraph(text, "Overlap.")]
     if overlap.poor:
         warning = poor_overlap(overlap, n_outside, is_trimmed)

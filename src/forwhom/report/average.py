@@ -161,7 +161,9 @@ def _table(pairs: list[tuple[Averages, Wording]], wording: Wording) -> Table:
 def _meaning(wording: Wording) -> str:
     if wording.is_dose:
         return f"The change in {wording.measure} with {wording.comparison}."
-    order = "treated minus untreated" if wording.arms == Wording.arms else "arm minus reference"
+    arm = wording.treated if len(wording.arms) == 2 else "each arm"
+    order = f"{arm} minus {wording.control}"
+    order = order.lower() if wording.arms == Wording.arms else order
     return (
         f"Differences are {order}. The overlap population counts most those people who were about "
         "as likely to have one arm as the other."

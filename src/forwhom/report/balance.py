@@ -61,7 +61,7 @@ def love_figure(balance: Balance, wording: Wording, name: str = "balance") -> Fi
     if len(balance.arms) > 2:
         note += " Each point is the arm furthest from the reference."
     if n_terms > MOST_TERMS:
-        note += f" The {MOST_TERMS} largest of {n_terms} are shown."
+        note += f" Of {n_terms}, {MOST_TERMS} are shown: any still unbalanced, then the largest."
     if n_terms < len(balance.terms):
         note += " Levels that hold very few people are left out."
     height = style.rows_height(min(n_terms, MOST_TERMS), 0.17) + 0.2
@@ -73,7 +73,12 @@ def comparison_blocks(comparison: PropensityComparison, wording: Wording) -> lis
     """The table of models, and the four figures of the chosen one."""
     name, left = wording.treatment, comparison.balance.without_rare(wording.disclosure.min_cell)
     reason = "the highest UPI" if comparison.choose_by == "upi" else "the best weighted balance"
-    blocks: list[Block] = [Paragraph(f"The {comparison.chosen} model was used: it has {reason}.")]
+    blocks: list[Block] = [
+        Paragraph(
+            f"A propensity is a person's chance of treatment, given their covariates. "
+            f"The {comparison.chosen} model of it was used: it has {reason}."
+        )
+    ]
     if left.unbalanced:
         text = (
             f"After weighting, the arms still differ in {listing(left.unbalanced, 4)} "
@@ -114,7 +119,8 @@ def _sizes(balance: Balance) -> np.ndarray:
 
 def _draw_love(balance: Balance, ax: Axes) -> None:
     sizes = _sizes(balance)
-    shown = np.argsort(-sizes.max(axis=0), kind="stable")[:MOST_TERMS]
+    # What weighting left unbalanced comes first, so that a long list cannot crowd it out.
+    shown = np.lexsort((-sizes.max(axis=0), sizes[1] < BALANCED))[:MOST_TERMS]
     before, after = sizes[:, shown]
     rows = style.label_rows(ax, [balance.terms[k] for k in shown], width=44, lines=1)
     stages = _STAGES if balance.arms else ("Before adjustment", "After adjustment")

@@ -65,6 +65,11 @@ def _draw_along(result: EffectProfile, ax: Any, wording: Wording) -> None:
     style.legend(ax)
 
 
+def _is_crowded(result: EffectProfile) -> bool:
+    """Whether the names of a grid's columns would run into each other, unless slanted."""
+    return any(len(names) * min(max(map(len, names)), 14) > 42 for names in result.levels[1:])
+
+
 def _draw_across(result: EffectProfile, ax: Any, wording: Wording) -> None:
     series, shape = _series(result, wording), tuple(map(len, result.levels))
     found = [each for effects in series.values() for each in effects if each]
@@ -88,6 +93,11 @@ def _draw_across(result: EffectProfile, ax: Any, wording: Wording) -> None:
             result.levels[1],
             ends,
         )
+        if _is_crowded(result):
+            names = [style.wrap(level, 22, 1) for level in result.levels[1]]
+            panel.set_xticks(
+                range(shape[1]), names, rotation=40, ha="right", rotation_mode="anchor"
+            )
         panel.set(title=name, xlabel=style.wrap(result.names[1], 40, 2))
         panel.set_ylabel("" if k else style.wrap(result.names[0], 30, 2))
 
@@ -194,7 +204,8 @@ def _profile_blocks(result: EffectProfile, wording: Wording) -> list[Block]:
             f"{note} A blank has too few people."
             if len(result.averages.effects) < len(groups)
             else note,
-            style.rows_height(len(result.levels[0]), 0.28 if along else 0.42) + 0.2,
+            style.rows_height(len(result.levels[0]), 0.28 if along else 0.42)
+            + (1.1 if _is_crowded(result) else 0.2),
         ),
         # A grid's margins could give a hidden count away, so only a list shows its counts.
         Table(

@@ -11,6 +11,11 @@ from forwhom.report.blocks import Block, Paragraph, Section
 from forwhom.report.numbers import listing, percent
 from forwhom.report.wording import Wording
 
+CAVEAT = (
+    "These are effects only if the covariates hold everything that influenced both the "
+    "treatment and the outcome, which no analysis can confirm."
+)
+
 
 @dataclass(frozen=True, eq=False)
 class Setting:
@@ -126,10 +131,7 @@ def assumptions_section(setting: Setting, concerns: list[str], wording: Wording)
         "that they had and their outcome. No data can confirm this. Ask what a clinician or a "
         "patient knew, when choosing, that the table does not record."
     )
-    caveat = (
-        "These are effects only if the covariates hold everything that influenced both the "
-        "treatment and the outcome, which no analysis can confirm."
-    )
+    caveat = CAVEAT
     if setting.is_trial:
         confounding = "The treatment was assigned at random, with the chances that were given."
         caveat = "The findings rest on the treatment having been assigned at random, as stated."

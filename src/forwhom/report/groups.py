@@ -42,7 +42,7 @@ def effects_table(
     groups = result.groups
     columns: dict[str, list[Any]] = {"People": [group.size for group in groups]}
     for arm, label in enumerate(wording.arms):
-        heading = f"{'Per cent' if wording.kind == 'binary' else 'Mean'} if {label}"
+        heading = f"If {label}, %" if wording.kind == "binary" else f"Mean if {label}"
         columns[heading] = [
             g.means[arm].estimate * wording.scale if g.means else None for g in groups
         ]
@@ -61,7 +61,7 @@ def effects_table(
     if len(result.effects) < len(groups):
         notes.append(
             f"An estimate needs {MIN_PER_ARM} people in each arm and, with clusters, "
-            f"{MIN_CLUSTERS} of those."
+            f"{MIN_CLUSTERS} clusters."
         )
     frame = pd.DataFrame({"Group": [group.label for group in groups], **columns})
     return Table(name, caption, frame, " ".join(notes), counts=["People"], folded=folded)
@@ -133,8 +133,8 @@ def section(
                 "named-groups",
                 "The effect in each named group",
                 lambda ax: _draw_many(named, ax, wording),
-                "With 95% intervals. That one interval excludes zero and another does not is no "
-                "evidence that two groups differ: the tests below are.",
+                "With 95% intervals. To judge whether groups differ, use the tests below, and not "
+                "whether each interval excludes zero.",
                 style.rows_height(rows),
             ),
         ]

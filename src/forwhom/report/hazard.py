@@ -105,6 +105,9 @@ def _follow_up(seen: FollowUp, terms: Terms) -> Section:
     if seen.is_recurrent:
         text += " People could have more than one event."
     blocks: list[Block] = [Paragraph(f"{answer}. {text}")]
+    if not terms.unit:
+        advice = "To name the unit of time, label the stop column: --label 'COLUMN=time (days)'."
+        blocks.append(Paragraph(advice, kind="note"))
     if len(seen.events) > 1:
         ends = dict(zip(terms.causes, seen.events.values(), strict=True))
         ends |= {} if seen.is_recurrent else {"no event": seen.n_subjects - sum(ends.values())}
@@ -163,7 +166,7 @@ def _performance(validation: Validation, seen: FollowUp, terms: Terms) -> Sectio
 def _forecasts(validation: Validation, seen: FollowUp, terms: Terms) -> list[Block]:
     auc, calibration = validation.auc, validation.calibration
     ahead = terms.length(auc.horizon)
-    frame = pd.DataFrame({terms.time: [f"{time:g}" for time in auc.boosted]})
+    frame = pd.DataFrame({terms.time: [f"{time:,.10g}" for time in auc.boosted]})
     for k, cause in enumerate(terms.causes):
         heading = f"Mean risk of {cause} (%)" if len(seen.events) > 1 else "Mean risk (%)"
         frame[heading] = [100 * seen.forecasts[time][k] for time in auc.boosted]
@@ -224,7 +227,7 @@ def _fitting(model: Any) -> list[str]:
 def _when(line: Line, terms: Terms, per: float, per_text: str) -> str:
     peak, trough = line.hazard.argmax(), line.hazard.argmin()
     first, last = map(terms.moment, line.values[[0, -1]])
-    span = f"From {first} to {last}, with covariates held, the hazard"
+    span = f"From {first} to {last}, with covariates held fixed, the hazard"
     if line.lower[peak] <= line.upper[trough]:
         return f"{span} did not clearly change."
     high, low = (terms.moment(float(f"{line.values[k]:.3g}")) for k in (peak, trough))
@@ -295,10 +298,12 @@ def _interactions(found: Interactions) -> Section:
         )
         blocks.append(Table("interaction-checks", "Checks on held-out people", frame, note))
     if found.ranking:
-        note = "From the other half. The best of many pairs often reaches 3 by chance alone."
+        note = (
+            "From the half that chose the pairs. The best of many often reaches 3 by chance alone."
+        )
         height = style.rows_height(len(found.ranking[:10]))
         draw = partial(figures.draw_ranking, found)
-        blocks.append(Figure("interaction-ranking", "Candidates", draw, note, height))
+        blocks.append(Figure("interaction-ranking", "Candidate interactions", draw, note, height))
     methods = [
         "Interactions were ranked on half of the people by their departure from an additive log "
         "hazard, and checked on the other half by regression with robust standard errors."
@@ -321,4 +326,5 @@ def _limits(seen: FollowUp) -> Section:
             "No competing cause was named. If other events, such as other deaths, end follow-up, "
             "then forecast risks are those of a world without them, and are too high."
         )
-    return Section("limits", "What this cannot show", [Bullets(items)])
+    answer = "These are associations and forecasts, not the effects of changing a covariate."
+    return Section("limits", "What this cannot show", [Bullets(items)], [answer])

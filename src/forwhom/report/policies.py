@@ -157,7 +157,8 @@ def _verdict(
 def _terms(result: PolicyComparison, wording: Wording) -> str:
     terms = [
         "Rules were learnt on the discovery people, and the figures below are of the confirmation "
-        "people. They weigh this one outcome only, and hold only if no confounder was missed."
+        "people alone, so they can differ from the whole study's. They weigh this one outcome "
+        "only, and hold only if no confounder was missed."
     ]
     if any(result.costs):
         each = zip(wording.arms[1:], result.costs[1:], strict=True)

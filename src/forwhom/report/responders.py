@@ -75,9 +75,9 @@ def sections(part: Any, main: str, wording: Wording) -> list[Section]:
 def _learner_blocks(part: Any, main: str, confirmed: bool, wording: Wording) -> list[Block]:
     learners = part.learners
     verdict = (
-        "The stack's ranking found people who benefit more than others."
+        "That ranking found people who benefit more than others."
         if confirmed
-        else "The stack's ranking was not shown to be better than choosing people at random."
+        else "That ranking was not shown to be better than choosing people at random."
     )
     rows = [
         {
@@ -93,6 +93,7 @@ def _learner_blocks(part: Any, main: str, confirmed: bool, wording: Wording) -> 
     chosen = listing((part.labels[name] for name in part.selected), 8) or "no modifier"
     blocks: list[Block] = [
         Paragraph(
+            "A blend of several models, called the stack, ranked people by predicted benefit. "
             f"{verdict} Its Qini is {wording.effect(learners.qini[main])}, with "
             f"{p_phrase(learners.corrected[main])} after allowing for {len(rows)} learners. "
             "The Qini is the gain per person from treating the most promising first and not at "

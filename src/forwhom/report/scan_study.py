@@ -9,6 +9,7 @@ from forwhom.core.estimate import Estimate
 from forwhom.data.cohort import Cohort
 from forwhom.report.balance import comparison_blocks
 from forwhom.report.blocks import Block, Paragraph, Report, Section, Table
+from forwhom.report.framing import CAVEAT
 from forwhom.report.numbers import listing
 from forwhom.report.wording import Wording
 
@@ -58,7 +59,12 @@ def people_section(studies: Sequence[tuple[Cohort, Estimate, Wording]]) -> Secti
     ]
     if cohort.design.is_weighted or cohort.design.is_clustered or cohort.design.strata.any():
         methods.append("The split, the estimates and their intervals followed the sampling design.")
-    return Section("people", "People and average effects", blocks, methods=methods)
+    answers = [
+        f"On average among those analysed, {wording.comparison} {wording.change(average)}: "
+        f"on this outcome, {wording.verdict(average)}."
+        for _, average, wording in studies
+    ]
+    return Section("people", "People and average effects", blocks, [*answers, CAVEAT], methods)
 
 
 def adjustment_section(comparison: PropensityComparison, wording: Wording) -> Section:

@@ -70,10 +70,16 @@ def section(result: Sensitivity, randomised: bool, wording: Wording) -> Section:
 def _answers(result: Sensitivity) -> list[str]:
     if result.e_values is None or result.effect.p_value >= 0.05:
         return []
-    return [
+    answers = [
         "Something unmeasured could explain the average effect away if it were linked to both "
         f"treatment and outcome by risk ratios of about {number(result.e_values.estimate, 1)}."
     ]
+    for worst in result.benchmarks[:1]:
+        if worst.lowest.estimate <= 0 <= worst.highest.estimate:
+            answers.append(
+                f"At worst, a hidden confounder as strong as {worst.label} would be enough."
+            )
+    return answers
 
 
 def _e_value_text(values: EValues | None, wording: Wording) -> str:

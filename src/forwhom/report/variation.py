@@ -154,6 +154,8 @@ def _checks(calibration: Calibration, curves: TargetingCurves, wording: Wording)
             else "of a plausible size"
         )
         reading = f"The predicted differences between people point the right way, and are {size}."
+    if calibration.mean and abs(calibration.mean.estimate) > 5:
+        reading += " The first row is a ratio, and is large if the mean prediction is near zero."
     return Table(
         "variation-checks",
         "Checks of the predictions on the confirmation people",
