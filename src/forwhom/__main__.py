@@ -1,5 +1,5 @@
 """`python -m forwhom`."""
 
-from forwhom.cli import main
+from forwhom.cli import start
 
-raise SystemExit(main())
+start()

@@ -26,6 +26,25 @@ def test_a_map_inside_a_task_starts_no_threads():
     assert [len(each) for each in parallel_map(threads, range(2), 2)] == [1, 1]
 
 
+def test_a_failure_starts_no_more_tasks_and_exit_waits_for_those_in_hand():
+    script = """
+import threading, time
+from forwhom.core.parallel import parallel_map
+begun = threading.Event()
+def task(k):
+    if k == 0:
+        begun.wait()
+        raise ValueError
+    begun.set()
+    time.sleep(1)
+    print(k, flush=True)
+parallel_map(task, range(50), 2)
+"""
+    run = subprocess.run([sys.executable, "-c", script], capture_output=True)
+    assert run.returncode == 1
+    assert {*run.stdout.replace(b"\n", b"").decode()} in ({"1"}, {"1", "2"})
+
+
 def test_neighbouring_seeds_share_no_stream():
     streams = [derive(seed, name, k) for seed in range(20) for name in "ab" for k in range(20)]
     assert len(set(streams)) == len(streams)

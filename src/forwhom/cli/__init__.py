@@ -1,11 +1,12 @@
 """The forwhom command."""
 
+import os
 import sys
 import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
 from importlib import import_module
-from typing import Annotated, Any
+from typing import Annotated, Any, NoReturn
 
 import typer
 
@@ -22,6 +23,14 @@ COMMANDS = {
     "run": "Repeat a study from its study.toml.",
 }
 INPUT_FAULT, INTERRUPTED = 2, 130
+
+
+def start() -> NoReturn:
+    """The installed command."""
+    status = main()
+    if status == INTERRUPTED:
+        os._exit(status)  # all is tidied away, and a task in hand is not worth waiting for
+    sys.exit(status)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

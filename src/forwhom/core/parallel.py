@@ -7,7 +7,8 @@ back what it finds and changes nothing that it shares, since it may run on anoth
 
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from functools import cache
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
 from typing import Any, TypeVar
 
 import joblib
@@ -49,6 +50,23 @@ def _run_on_worker(function: Callable[[Task], Outcome], task: Task) -> Outcome:
     return _run(function, task)
 
 
+def _on_threads(
+    function: Callable[[Task], Outcome], tasks: list[Task], n_threads: int
+) -> Iterator[Outcome]:
+    """After an error or Ctrl-C, no task starts, and Python lets those in hand end before it exits.
+
+    joblib's threads would be killed instead, which aborts the process if one is in C++ code.
+    """
+    if n_threads == 1:
+        yield from map(function, tasks)
+        return
+    pool = ThreadPoolExecutor(n_threads)
+    try:
+        yield from pool.map(function, tasks)
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
 def parallel_stream(
     function: Callable[[Task], Outcome],
     tasks: Iterable[Task],
@@ -67,8 +85,7 @@ def parallel_stream(
         if n_jobs not in (1, None) and (client := active_client()):
             outcomes = on_cluster(client, _run_on_worker, function, tasks)
         else:
-            pool = joblib.Parallel(n_jobs, prefer="threads", return_as="generator", batch_size=1)
-            outcomes = pool(joblib.delayed(_run)(function, task) for task in tasks)
+            outcomes = _on_threads(partial(_run, function), tasks, joblib.effective_n_jobs(n_jobs))
         for done, outcome in enumerate(outcomes, start=1):
             if label:
                 announce(label, done, len(tasks))
