@@ -13,9 +13,10 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
-from forwhom.adjust.linear import LinearLearner, UnshrunkLearner, is_binary, row_blocks
+from forwhom.adjust.linear import LinearLearner, is_binary, row_blocks
 from forwhom.core.design import Design
 from forwhom.core.errors import InputError
+from forwhom.core.seeds import sample_rows
 from forwhom.data.bins import Bins
 from forwhom.data.features import Features
 from forwhom.data.indicators import Indicators
@@ -169,14 +170,7 @@ _NAMED = {
     "boosted": BoostedLearner(),
     "forest": ForestLearner(),
 }
-_OURS = (
-    ConstantLearner,
-    LinearLearner,
-    UnshrunkLearner,
-    BoostedLearner,
-    ForestLearner,
-    OutsideLearner,
-)
+_OURS = (ConstantLearner, LinearLearner, BoostedLearner, ForestLearner, OutsideLearner)
 
 
 def as_learner(model: Any) -> Any:
@@ -213,5 +207,5 @@ def _at_most(count: int, rows: np.ndarray, target: np.ndarray, seed: int) -> np.
     """A random sample in which the target still varies."""
     if len(rows) <= count:
         return rows
-    sample = np.random.default_rng(seed).choice(rows, count, replace=False)
+    sample = rows[sample_rows(len(rows), count, seed)]
     return np.union1d(sample, rows[[target[rows].argmin(), target[rows].argmax()]])

@@ -8,8 +8,9 @@ import numpy as np
 
 from forwhom.adjust.crossfit import blend, choose_folds, cross_fit, held_out
 from forwhom.adjust.kaplan_meier import round_down, with_horizon
-from forwhom.adjust.linear import LinearLearner, UnshrunkLearner
+from forwhom.adjust.linear import LinearLearner
 from forwhom.adjust.models import BoostedLearner, OutsideLearner, as_learner
+from forwhom.adjust.remainder import remainder
 from forwhom.adjust.scores import Scores
 from forwhom.adjust.survival import Forecasts, forecast
 from forwhom.core.design import Design
@@ -22,7 +23,6 @@ from forwhom.forest.grow import Binned, grow
 
 BLEND = ("constant", "linear", "curved", "boosted", "forest")
 QUICK_BLEND = ("constant", "linear", "forest")
-SMALL_STUDY = 500  # below this, the blend shrinks enough to spoil an interval
 
 
 @dataclass(frozen=True, eq=False)
@@ -160,10 +160,7 @@ class Adjuster:
             if forecasts and model is None:
                 expected = forecasts.expected[:, :, 0].astype(float)
             else:
-                expected = self.expected(models, values)
-                if model is None and outcome.kind == "continuous" and len(values) < SMALL_STUDY:
-                    expected += self._shrunk_away(values - self._own(expected))[:, None]
-                expected = expected.clip(*bounds)
+                expected = self.expected(models, values).clip(*bounds)
             values = self.completed(values, self._own(expected))
             rest = (propensity, self.design, self.folds, bounds)
             scores = Scores.of(values, self.treatment.values, expected, *rest)
@@ -200,18 +197,23 @@ class Adjuster:
             Binned.of(self.features), y, self.design, treatment=w, n_trees=200, min_leaf=20, **work
         )
         slope = forest.out_of_bag(self.n_jobs).estimate
-        if model is BLEND:
-            y = y - self._shrunk_away(y - slope * w)
-        effect = slope + w * (y - slope * w) / spread
         expected = mean[:, None] + slope[:, None] * (np.arange(2) - propensity[:, 1:])
-        scores = np.column_stack([np.zeros(len(y)), effect])
         parts = (propensity, dose, values, self.folds, self.design, bounds)
-        return Scores(scores, expected, *parts, is_dose=True)
+        scores, errors = Scores(expected, expected, *parts, is_dose=True), y - slope * w
+        if model is BLEND:
+            errors -= self._remainder(errors, scores)
+        return replace(scores, values=np.outer(slope + w * errors / spread, [0, 1]))
 
-    def _shrunk_away(self, residual: np.ndarray) -> np.ndarray:
-        """What is left to explain. If both models shrink it away, it stays in as confounding."""
-        label = "Modelling the rest"
-        return self.by_treatment([UnshrunkLearner()], residual, np.empty(0), label)[:, 0]
+    def for_averages(self, scores: Scores, model: Any = None) -> Scores:
+        """Trade a little noise for less bias. A user's outcome `model` is left as it is."""
+        if model is not None or scores.is_dose:  # a dose's scores are made with the correction
+            return scores
+        errors = scores.outcome - self._own(scores.expected)
+        return scores.with_remainder(self._remainder(errors, scores))
+
+    def _remainder(self, errors: np.ndarray, scores: Scores) -> np.ndarray:
+        seed = derive(self.seed, "remainder")
+        return remainder(self.features, errors[:, None], scores, seed)[:, 0]
 
     def dose_variance(self, residual: np.ndarray) -> np.ndarray:
         """How much the dose varies among like people."""
@@ -236,7 +238,8 @@ def fit_scores(
     adjuster = Adjuster.of(features, treatment, design, seed, n_jobs)
     if folds is not None:
         adjuster = replace(adjuster, folds=folds)
-    return adjuster.scores(outcome, adjuster.propensity(propensity_model), outcome_model)
+    scores = adjuster.scores(outcome, adjuster.propensity(propensity_model), outcome_model)
+    return adjuster.for_averages(scores, outcome_model)
 
 
 def possible_range(outcome: Outcome) -> tuple[float, float]:

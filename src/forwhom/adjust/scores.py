@@ -125,6 +125,11 @@ class Scores:
         rest = (self.propensity, self.design, self.folds, self.bounds)
         return replace(Scores.of(self.outcome, self.received, expected, *rest), kind=self.kind)
 
+    def with_remainder(self, shift: np.ndarray) -> "Scores":
+        """As if each arm's expectation moved by `shift`, though `expected` stays the best guess."""
+        own = self.received[:, None] == np.arange(self.n_arms)
+        return replace(self, values=self.values + shift[:, None] * (1 - own / self.propensity))
+
     def take(self, rows: np.ndarray) -> "Scores":
         names = ("values", "expected", "propensity", "received", "outcome", "folds")
         arrays = {name: getattr(self, name)[rows] for name in names}

@@ -13,7 +13,7 @@ import numpy as np
 from forwhom.adjust.crossfit import with_last
 from forwhom.core.design import Design
 from forwhom.core.parallel import parallel_map
-from forwhom.core.seeds import derive, generator
+from forwhom.core.seeds import derive, sample_rows
 from forwhom.data.cohort import Outcome
 from forwhom.data.features import Features
 from forwhom.data.spells import Spells
@@ -82,8 +82,7 @@ def forecast(
 
     def one_fold(fold: int) -> tuple[np.ndarray, ...]:
         train = np.flatnonzero(seen & ((folds != fold) | (folds[seen] == fold).all()))
-        if len(train) > TRAINING_ROWS:
-            train = np.sort(generator(seed, fold).choice(train, TRAINING_ROWS, replace=False))
+        train = train[sample_rows(len(train), TRAINING_ROWS, derive(seed, fold))]
         models = [_Hazard.fit(s.take(train), grid, derive(seed, fold)) for s in (events, losses)]
         test = np.flatnonzero(folds == fold)
         blocks = [

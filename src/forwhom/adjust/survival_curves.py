@@ -8,6 +8,7 @@ from sklearn.isotonic import isotonic_regression
 
 from forwhom.adjust.average import AverageEffect, average_effect
 from forwhom.adjust.kaplan_meier import KaplanMeier
+from forwhom.adjust.remainder import remainder
 from forwhom.adjust.scores import Scores, Target
 from forwhom.adjust.survival import Forecasts
 from forwhom.core.result import Result
@@ -37,16 +38,18 @@ class SurvivalCurves(Result):
 
 
 def survival_curves(
-    cohort: Cohort, scores: Scores, forecasts: Forecasts, target: Target = "all"
+    cohort: Cohort, scores: Scores, forecasts: Forecasts, target: Target = "all", seed: int = 0
 ) -> SurvivalCurves:
     """`forecasts` must have a stand-in for everyone."""
     design, arms = scores.design, range(scores.n_arms)
+    own = forecasts.expected[np.arange(len(scores)), scores.received.astype(int)]
+    shifts = remainder(cohort.features, forecasts.stand_in - own, scores, seed)
 
     def scores_at(j: int) -> Scores:
         outcome, expected = forecasts.stand_in[:, j], forecasts.expected[:, :, j].astype(float)
         rest = (scores.propensity, design, scores.folds, (0.0, 1.0))
         found = Scores.of(outcome.astype(float), scores.received, expected, *rest)
-        return replace(found, missing=scores.missing)
+        return replace(found.with_remainder(shifts[:, j]), missing=scores.missing)
 
     points = []
     for each in map(scores_at, range(1, len(forecasts.times) + 1)):

@@ -3,7 +3,7 @@
 import pickle
 import sys
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -45,7 +45,7 @@ def active_client() -> Any:
 
 def on_cluster(
     client: Any, run: Callable[[Any, Any], Any], function: Any, tasks: Sequence[Any]
-) -> Iterator[Any]:
+) -> Generator[Any, None, None]:
     """Yield `run(function, task)` in order.
 
     The function, with the data that it holds, is one task's result. So each worker fetches it

@@ -6,8 +6,9 @@ back what it finds and changes nothing that it shares, since it may run on anoth
 """
 
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from functools import cache, partial
 from typing import Any, TypeVar
 
@@ -52,7 +53,7 @@ def _run_on_worker(function: Callable[[Task], Outcome], task: Task) -> Outcome:
 
 def _on_threads(
     function: Callable[[Task], Outcome], tasks: list[Task], n_threads: int
-) -> Iterator[Outcome]:
+) -> Generator[Outcome, None, None]:
     """After an error or Ctrl-C, no task starts, and Python lets those in hand end before it exits.
 
     joblib's threads would be killed instead, which aborts the process if one is in C++ code.
@@ -81,11 +82,11 @@ def parallel_stream(
         yield from map(function, tasks)
         return
     n_jobs = n_jobs if len(tasks) > 1 else 1
-    with serial_blas():
-        if n_jobs not in (1, None) and (client := active_client()):
-            outcomes = on_cluster(client, _run_on_worker, function, tasks)
-        else:
-            outcomes = _on_threads(partial(_run, function), tasks, joblib.effective_n_jobs(n_jobs))
+    if n_jobs not in (1, None) and (client := active_client()):
+        outcomes = on_cluster(client, _run_on_worker, function, tasks)
+    else:
+        outcomes = _on_threads(partial(_run, function), tasks, joblib.effective_n_jobs(n_jobs))
+    with serial_blas(), closing(outcomes):
         for done, outcome in enumerate(outcomes, start=1):
             if label:
                 announce(label, done, len(tasks))

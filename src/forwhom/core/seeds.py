@@ -24,3 +24,10 @@ def derive(seed: int, *path: str | int) -> int:
 
 def generator(seed: int, *path: str | int) -> np.random.Generator:
     return np.random.default_rng(derive(seed, *path))
+
+
+def sample_rows(n: int, most: int, seed: int) -> np.ndarray:
+    """Positions in order: all `n`, or `most` of them at random."""
+    if n <= most:
+        return np.arange(n)
+    return np.sort(generator(seed, "rows").choice(n, most, replace=False))

@@ -6,6 +6,7 @@ import numpy as np
 
 from forwhom.core.design import Design
 from forwhom.core.errors import InputError
+from forwhom.core.seeds import sample_rows
 from forwhom.data.cohort import Cohort, Outcome, Treatment
 from forwhom.data.features import Column, Features
 
@@ -108,8 +109,7 @@ def is_identifier(column: Column, values: np.ndarray) -> bool:
 def check_copies(features: Features, target: np.ndarray, role: str, name: str) -> None:
     """Refuse a covariate that is the `target` in another form, whose effect it would absorb."""
     rows = np.flatnonzero(~np.isnan(target))
-    if len(rows) > _SCREENED_ROWS:
-        rows = np.random.default_rng(0).choice(rows, _SCREENED_ROWS, replace=False)
+    rows = rows[sample_rows(len(rows), _SCREENED_ROWS, 0)]
     target = target[rows]
     kinds, counts = np.unique(target, return_counts=True)
     if len(kinds) < 2 or len(rows) < MIN_PEOPLE:

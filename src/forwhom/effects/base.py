@@ -97,6 +97,7 @@ class EffectModel(BaseEstimator):
                 stacklevel=2,
             )
         self.fit_scores(features, scores, cohort_treatment.arms)
+        self.scores_ = adjuster.for_averages(self.scores_, self.outcome_model)
         self.effects_.index = row_labels(X)
         return self
 

@@ -20,7 +20,7 @@ from forwhom.core.errors import InputError
 from forwhom.core.estimate import LEVEL, Estimate
 from forwhom.core.parallel import parallel_map
 from forwhom.core.result import Result
-from forwhom.core.seeds import derive, generator
+from forwhom.core.seeds import derive, sample_rows
 from forwhom.data.cohort import Outcome, Treatment
 from forwhom.data.features import Features
 from forwhom.effects.stepwise import Subsets, shortlist
@@ -209,7 +209,7 @@ def with_benchmarks(
     All the refits use the same quick linear models and folds, so that only the covariate differs.
     """
     features, rows = Features.of(X), np.flatnonzero(~np.isnan(scores.received))
-    rows = np.sort(generator(seed, "benchmarks").permutation(rows)[:BENCHMARK_ROWS])
+    rows = rows[sample_rows(len(rows), BENCHMARK_ROWS, seed)]
     features, scores = features.take(rows), scores.take(rows)
     features = shortlist(features, [scores.outcome, scores.received], scores.design, seed)
     treatment = Treatment("", "", () if scores.is_dose else ("0", "1"), scores.received)

@@ -19,7 +19,7 @@ from forwhom.core.design import Design
 from forwhom.core.errors import ForwhomError, InputError
 from forwhom.core.parallel import parallel_map, serial_blas
 from forwhom.core.result import Result
-from forwhom.core.seeds import RandomState, generator, to_seed
+from forwhom.core.seeds import RandomState, generator, sample_rows, to_seed
 from forwhom.data.features import Features
 from forwhom.data.fitting import row_labels
 from forwhom.data.indicators import Indicators
@@ -111,7 +111,7 @@ def explain(
     people, population = features, weights
     if background is not None:
         others = Features.like(model.columns_, background)
-        kept = others.values[generator(seed, "rows").permutation(len(others))[:BACKGROUND_ROWS]]
+        kept = others.values[sample_rows(len(others), BACKGROUND_ROWS, seed)]
         people = replace(features, values=np.vstack([features.values, kept]))
         population = Design.of(len(people), np.arange(len(people)) >= n).weights
     if draws is None:

@@ -5,7 +5,7 @@ from itertools import compress
 
 import numpy as np
 
-from forwhom.core.seeds import generator
+from forwhom.core.seeds import sample_rows
 from forwhom.data.features import Features
 from forwhom.study.stage import Sample, Stage
 
@@ -35,4 +35,4 @@ def thinned(sample: Sample, seed: int, most: int = SEARCHED_ROWS) -> Sample:
     """Everyone or, where more people would cost time and barely change a small tree, a sample."""
     if len(sample.scores) <= most:
         return sample
-    return sample.take(np.sort(generator(seed, "thin").choice(len(sample.scores), most, False)))
+    return sample.take(sample_rows(len(sample.scores), most, seed))

@@ -69,6 +69,7 @@ def adjust(
     adjuster, outcome = adjuster.supported(cohort.outcome, is_chosen=options.horizon is None)
     cohort, forecasts = replace(cohort, outcome=outcome), adjuster.forecasts
     scores = adjuster.scores(outcome, propensity, outcome_model)
+    scores = adjuster.for_averages(scores, outcome_model)
     whole = everyone = Sample(cohort, scores, modifiers)
     if overlap.poor and options.target != "all":
         whole = everyone.take(overlap.comparable, NO_COUNTERPART)

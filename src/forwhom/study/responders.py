@@ -6,7 +6,6 @@ from typing import Any, Literal
 import numpy as np
 
 from forwhom.core.estimate import Estimate
-from forwhom.core.seeds import generator
 from forwhom.data.roles import choose_columns
 from forwhom.effects.causal_forest import CausalForest
 from forwhom.effects.comparison import Agreement, LearnerComparison, compare_learners
@@ -19,7 +18,8 @@ from forwhom.report import responders as report
 from forwhom.report.blocks import Section
 from forwhom.report.wording import Wording
 from forwhom.study import stress
-from forwhom.study.stage import Sample, Stage
+from forwhom.study.leading import thinned
+from forwhom.study.stage import Stage
 
 STACK, STEPWISE = "Stack", "Stepwise DML"
 # The learners beside the stack are there for comparison, and read no more cells than this.
@@ -120,15 +120,9 @@ def run(stage: Stage) -> Responders:
     )
 
 
-def _some(sample: Sample, count: int, seed: int) -> Sample:
-    if len(sample.cohort) <= count:
-        return sample
-    return sample.take(np.sort(generator(seed).permutation(len(sample.cohort))[:count]))
-
-
 def _rivals(stage: Stage, work: dict[str, Any]) -> dict[str, Any]:
     count = max(RIVAL_CELLS // len(stage.discovery.modifiers.columns), 10_000)
-    sample = _some(stage.discovery, count, stage.seed("rivals"))
+    sample = thinned(stage.discovery, stage.seed("rivals"), count)
     n_trees = int(np.clip(4_000_000 // len(sample.cohort), 100, 500))
     rivals = {
         "DML": DMLLearner("ridge", **work),
@@ -168,6 +162,6 @@ def _risks(
 def _explanation(stage: Stage, work: dict[str, Any]) -> Explanation:
     per_person = 2 * EXPLANATION_DRAWS * len(stage.confirmation.modifiers.columns)
     count = int(np.clip(EXPLAINED_PREDICTIONS // per_person, 150, 500))
-    sample = _some(stage.confirmation, count, stage.seed("explained"))
+    sample = thinned(stage.confirmation, stage.seed("explained"), count)
     weights, model = sample.scores.design.weights, stage.effect_models[0]
     return explain(model, sample.modifiers, sample_weight=weights, draws=EXPLANATION_DRAWS, **work)

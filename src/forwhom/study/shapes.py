@@ -52,7 +52,8 @@ def run(adjusted: Adjusted, options: AnalyzeOptions, outcome_model: Any = None) 
     if scores.is_dose:
         response = dose_response(adjuster_of(cohort, options, "everyone"), scores, outcome_model)
     elif adjusted.forecasts:
-        curves = survival_curves(cohort, scores, adjusted.forecasts, target)
+        seed = derive(options.seed, "curves")
+        curves = survival_curves(cohort, scores, adjusted.forecasts, target, seed)
     if scores.n_arms > 2:
         seed = derive(options.seed, "arms")
         pairs = compare_arms(scores, cohort.treatment.arms, options.correction, seed)

@@ -1,0 +1,127 @@
+"""What the outcome's model left unexplained, along the covariates that steer the treatment.
+
+Flexible models shrink, and whatever both nuisance models shrink away stays in the estimate as
+confounding. A regression of the residuals that shrinks nothing is too noisy to predict with, but
+its noise averages out of a mean while the bias goes. This is a second-order correction in the
+sense of Robins, Li, Tchetgen and van der Vaart (2008).
+"""
+
+from itertools import combinations, product
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.polynomial.legendre import legvander
+
+from forwhom.adjust.scores import Scores
+from forwhom.core.design import Design
+from forwhom.core.parallel import serial_blas
+from forwhom.core.seeds import sample_rows
+from forwhom.data.bins import MISSING
+from forwhom.data.features import Features
+from forwhom.forest.grow import Binned, grow
+
+MOST_TERMS, MOST_DEGREE, PAIRED_COLUMNS = 150, 6, 6
+SURVEYED_ROWS, BLOCK_ROWS, FOLDS = 4000, 5000, 20
+MOST_NOISE = 0.15  # the share that the correction may add to the residuals' variance
+
+
+class _Factor(NamedTuple):
+    """A function of one column, as its value in each bin. The likelier to matter, the `weight`."""
+
+    column: int
+    values: np.ndarray
+    weight: float
+
+
+def remainder(features: Features, errors: np.ndarray, scores: Scores, seed: int) -> np.ndarray:
+    """Each person's expected `errors`, people by outcomes, as learnt from other clusters.
+
+    The terms are chosen by the propensity in `scores`, and never by an outcome.
+    """
+    design, chances = scores.design, scores.propensity
+    steering = chances[:, 1:] if scores.is_dose else np.log(chances[:, 1:] / chances[:, :1])
+    n_terms = int(min(1.6 * np.sqrt(len(design)), len(design) / 12, MOST_TERMS))
+    if n_terms == 0 or not np.ptp(steering, axis=0).any():  # as in a trial
+        return np.zeros_like(errors)
+    rows = sample_rows(len(design), SURVEYED_ROWS, seed)
+    binned = Binned.of(features.take(rows))
+    terms = _terms(binned, _relevance(binned, steering[rows], seed), n_terms)
+    used = {factor.column for term in terms for factor in term}
+    codes = {j: binned.bins.codes(j, features.values[:, j]) for j in used}
+    with serial_blas():
+        fitted = _held_out(terms, codes, errors, design, seed)
+        return fitted * _affordable(fitted, errors, design.weights)
+
+
+def _relevance(binned: Binned, steering: np.ndarray, seed: int) -> np.ndarray:
+    work: dict[str, Any] = {"n_trees": 50, "min_leaf": 10, "seed": seed, "n_jobs": 1}
+    forests = (grow(binned, index, Design.of(len(index)), **work) for index in steering.T)
+    return np.sqrt(np.mean([each.trees.importance() for each in forests], axis=0) + 1e-3)
+
+
+def _terms(binned: Binned, relevance: np.ndarray, count: int) -> list[tuple[_Factor, ...]]:
+    """The likeliest single factors and products of two."""
+    order = np.argsort(-relevance, kind="stable")[:count]
+    factors = [_factors(binned, j, relevance[j])[:count] for j in order]
+    terms: list[tuple[_Factor, ...]] = [(factor,) for each in factors for factor in each]
+    for one, other in combinations(factors[:PAIRED_COLUMNS], 2):
+        terms += product(one[:4], other[:4])
+    return sorted(terms, key=lambda term: -np.prod([factor.weight for factor in term]))[:count]
+
+
+def _factors(binned: Binned, j: int, relevance: float) -> list[_Factor]:
+    """Polynomials in a number's rank, and an indicator for each level or for a gap."""
+    shares = np.bincount(binned.codes[j], minlength=MISSING + 1) / binned.codes.shape[1]
+    marked, found = np.argsort(-shares, kind="stable")[1:], []
+    if not binned.bins.columns[j].is_nominal:
+        marked, known = np.array([MISSING]), np.append(shares[:MISSING], 0)
+        degree = int(np.clip(np.count_nonzero(known) - 1, 0, MOST_DEGREE))
+        rank = (np.cumsum(known) - known / 2) / (known.sum() or 1)
+        curves = legvander(2 * rank - 1, degree) * (np.arange(MISSING + 1) < MISSING)[:, None]
+        found = [(np.sqrt(2 * k + 1) * curves[:, k], k**-1.5) for k in range(1, degree + 1)]
+    for code in marked[shares[marked] > 0]:
+        spread = np.sqrt(shares[code] * (1 - shares[code]))
+        found.append((2.0 * (np.arange(MISSING + 1) == code), 2 * spread))
+    factors = (_Factor(j, values - shares @ values, relevance * weight) for values, weight in found)
+    return sorted(factors, key=lambda factor: -factor.weight)
+
+
+def _held_out(
+    terms: list[tuple[_Factor, ...]],
+    codes: dict[int, np.ndarray],
+    errors: np.ndarray,
+    design: Design,
+    seed: int,
+) -> np.ndarray:
+    """Least squares without each fold in turn, from sums that are made once."""
+
+    def matrix(rows: np.ndarray) -> np.ndarray:
+        found, own = np.ones((len(terms) + 1, len(rows))), {j: codes[j][rows] for j in codes}
+        for line, term in zip(found[1:], terms, strict=True):
+            for factor in term:
+                line *= factor.values.take(own[factor.column])
+        return found
+
+    folds, root = design.folds(FOLDS, seed), np.sqrt(design.weights)
+    members = [np.flatnonzero(folds == fold) for fold in np.unique(folds)]
+    blocks = [np.array_split(rows, len(rows) // BLOCK_ROWS + 1) for rows in members]
+    k = len(terms) + 1
+    sums = np.zeros((len(blocks), k + errors.shape[1], k + errors.shape[1]))
+    for own, parts in zip(sums, blocks, strict=True):
+        for rows in parts:
+            both = np.vstack([matrix(rows), errors[rows].T]) * root[rows]
+            own += both @ both.T
+    fitted = np.empty_like(errors)
+    for others, parts in zip(sums.sum(axis=0) - sums, blocks, strict=True):
+        # A penalty of one row's worth only keeps terms that repeat each other solvable.
+        slopes = np.linalg.solve(others[:k, :k] + np.eye(k), others[:k, k:])
+        for rows in parts:
+            fitted[rows] = matrix(rows).T @ slopes
+    return fitted
+
+
+def _affordable(fitted: np.ndarray, errors: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The largest share of each fit within `MOST_NOISE`. Few clusters can make a fit wild."""
+    size, tie = weights @ fitted**2, weights @ (fitted * errors)
+    most = tie + np.sqrt(tie**2 + size * MOST_NOISE * (weights @ errors**2))
+    return np.divide(most, size, out=np.ones(len(size)), where=most < size)
