@@ -5,12 +5,12 @@ confounded. The truth is the mean effect in two million people from the same pop
 """
 
 import argparse
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
 import pandas as pd
 from harness import publish, simulate
-from scipy.special import expit, softmax
+from scipy import special
 
 from forwhom.adjust.survival_curves import survival_curves
 from forwhom.data.simulate import study as simulated_study
@@ -32,7 +32,7 @@ def table(x, **columns):
 
 def continuous(rng, n, strength=1.0, noise=None):
     x, frail = people(rng, n)
-    w, tau = rng.random(n) < expit(strength * frail), 1 + 0.5 * x[:, 3]
+    w, tau = rng.random(n) < special.expit(strength * frail), 1 + 0.5 * x[:, 3]
     error = rng.normal(size=n) if noise is None else noise(rng, n)
     return table(x, w=w, y=1.5 * frail + 0.5 * x[:, 3] * x[:, 4] + w * tau + error, tau=tau)
 
@@ -44,9 +44,19 @@ def interaction(rng, n):
 
 def binary(rng, n, base=-1.0):
     x, frail = people(rng, n)
-    w = rng.random(n) < expit(frail)
-    without, with_ = expit(base + frail), expit(base + frail - 0.5)
+    w = rng.random(n) < special.expit(frail)
+    without, with_ = special.expit(base + frail), special.expit(base + frail - 0.5)
     return table(x, w=w, y=rng.random(n) < np.where(w, with_, without), tau=with_ - without)
+
+
+def messy(rng, n):
+    """An event. The confounding is a slope in some wards only, and whether a test was done."""
+    x, ward, untested = rng.normal(size=(n, 5)), rng.integers(0, 8, n), rng.random(n) < 0.3
+    frail = 1.2 * x[:, 0] * (ward < 3) + 0.8 * untested + 0.5 * (ward % 2) - 0.5
+    x[untested, 1], w = np.nan, rng.random(n) < special.expit(frail)
+    without, with_ = special.expit(1.5 * frail - 0.5), special.expit(1.5 * frail - 1)
+    y = rng.random(n) < np.where(w, with_, without)
+    return table(x, x_ward=np.array(list("abcdefgh"))[ward], w=w, y=y, tau=with_ - without)
 
 
 def survey(rng, n, size=25):
@@ -55,7 +65,7 @@ def survey(rng, n, size=25):
     cluster = np.arange(2 * n) // (2 * size)
     level, gain, uptake = rng.normal(size=(3, cluster[-1] + 1))[:, cluster]
     hidden = rng.normal(size=2 * n)
-    w, tau = rng.random(2 * n) < expit(frail + 0.3 * uptake), 1 + 0.3 * gain + 0.5 * hidden
+    w, tau = rng.random(2 * n) < special.expit(frail + 0.3 * uptake), 1 + 0.3 * gain + 0.5 * hidden
     chance = np.where(hidden > 0, 0.75, 0.25)
     y = frail + 0.5 * level + w * tau + rng.normal(size=2 * n)
     everyone = table(x, w=w, y=y, tau=1.0, site=cluster, weight=1 / chance)
@@ -65,7 +75,7 @@ def survey(rng, n, size=25):
 def survival(rng, n, step=None):
     """Weibull events; the frail and the treated are lost sooner."""
     x, frail = people(rng, n)
-    w, draw = rng.random(n) < expit(frail), rng.exponential(size=n)
+    w, draw = rng.random(n) < special.expit(frail), rng.exponential(size=n)
     without, with_ = (
         (draw / (0.3 * np.exp(frail - k * (0.5 + 0.2 * x[:, 3])))) ** (1 / 1.3) for k in (0, 1)
     )
@@ -80,7 +90,7 @@ def survival(rng, n, step=None):
 
 def arms(rng, n):
     x, frail = people(rng, n)
-    chances = softmax(
+    chances = special.softmax(
         np.column_stack([0 * frail, 0.8 * frail, 0.5 * x[:, 3] - 0.5 * frail]), axis=1
     )
     w = (rng.random((n, 1)) > chances.cumsum(axis=1)).sum(axis=1)
@@ -98,7 +108,9 @@ def dose(rng, n):
 def missing(rng, n):
     """Those who gain most are the likeliest to have no outcome."""
     study = continuous(rng, n)
-    lost = rng.random(n) < expit(-1.2 + 0.8 * study["x3"] + 0.4 * study["x0"] + 0.3 * study["w"])
+    lost = rng.random(n) < special.expit(
+        -1.2 + 0.8 * study["x3"] + 0.4 * study["x0"] + 0.3 * study["w"]
+    )
     return study.assign(y=study["y"].mask(lost))
 
 
@@ -111,6 +123,7 @@ CASES = {
     "weak overlap": (partial(continuous, strength=2.5), 1000, {}),
     "strong confounding by an interaction": (interaction, 1000, {}),
     "binary outcome": (binary, 1000, {}),
+    "binary outcome, text and gaps": (messy, 1000, {}),
     "rare outcome (3%)": (partial(binary, base=-3.5), 1000, {}),
     "40 clusters, weighted": (survey, 1000, SURVEYED),
     "10 clusters, weighted": (partial(survey, size=100), 1000, SURVEYED),
@@ -122,12 +135,11 @@ CASES = {
 }
 
 
-@cache
 def truth(case):
     return CASES[case][0](np.random.default_rng(10**6), 2_000_000).filter(like="tau").mean()
 
 
-def one_study(case, seed):
+def one_study(case, truths, seed):
     make, n, extra = CASES[case]
     roles = {"treatment": "w", "outcome": "y", "better": "lower", "covariates": "x*"}
     options = AnalyzeOptions.parse(roles | extra | {"seed": seed, "jobs": 1})
@@ -135,7 +147,7 @@ def one_study(case, seed):
     adjusted = prepare.adjust(study, options)
     found, whole = averages.run(adjusted, options)[0].effect.adjusted, adjusted.whole
     # Overlap fails along covariates that do not modify the effect, so trimming keeps the truth.
-    true = truth(case)["tau"]
+    true = truths["tau"]
     result = {
         "covers": found.lower <= true <= found.upper,
         "bias in errors": (found.estimate - true) / found.se,
@@ -144,9 +156,7 @@ def one_study(case, seed):
         alive = (
             survival_curves(whole.cohort, whole.scores, adjusted.forecasts).at_horizon[0].adjusted
         )
-        result["covers survival at the horizon"] = (
-            alive.lower <= truth(case)["tau_alive"] <= alive.upper
-        )
+        result["covers survival at the horizon"] = alive.lower <= truths["tau_alive"] <= alive.upper
     return result
 
 
@@ -155,5 +165,8 @@ if __name__ == "__main__":
     parser.add_argument("--studies", type=int, default=400)
     parser.add_argument("--jobs", type=int, default=-1)
     args = parser.parse_args()
-    rows = {case: simulate(partial(one_study, case), args.studies, args.jobs) for case in CASES}
+    rows = {}
+    for case in CASES:
+        rows[case] = simulate(partial(one_study, case, truth(case)), args.studies, args.jobs)
+        print(case, rows[case], sep="\n", flush=True)
     publish("average_calibration", pd.concat(rows, names=["case"]).reset_index(level=0))

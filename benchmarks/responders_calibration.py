@@ -8,7 +8,7 @@ import argparse
 
 import numpy as np
 from harness import publish, simulate
-from scipy.special import expit
+from scipy import special
 
 import forwhom as fw
 from forwhom.core.parallel import serial_blas
@@ -42,7 +42,7 @@ def one_study(seed):
         found["placebo: Qini holds zero"] = holds_zero(areas.qini)
 
         risk = 0.8 * table["female"] + 0.6 * table["opioids"] - (table["age"] - 59) / 40
-        w = (rng.random(2000) < expit(risk - 1)) * 1
+        w = (rng.random(2000) < special.expit(risk - 1)) * 1
         learner, seen, scores, X = halves(table, risk - w / 2 + rng.normal(size=2000), w, seed)
         rivals = [fw.DMLLearner("ridge"), fw.DMLLearner("ridge", stepwise=True), fw.ForestDML(200)]
         rivals = [each.set_params(n_jobs=1).fit_scores(seen, learner.scores_) for each in rivals]

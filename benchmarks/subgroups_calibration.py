@@ -8,7 +8,7 @@ from itertools import repeat
 import numpy as np
 import pandas as pd
 from harness import publish, simulate
-from scipy.special import expit
+from scipy import special
 
 from forwhom.data import simulate as designs
 from forwhom.effects.heterogeneity import variation_test
@@ -33,8 +33,8 @@ def survey(n, seed):
     cluster = np.arange(n) // 20
     x, shared = rng.normal(size=(6, n)), rng.normal(size=(2, cluster[-1] + 1))[:, cluster]
     x[0] = 0.8 * x[0] + 0.6 * shared[0]
-    risk = 0.08 + 0.6 * expit(-0.8 + x[0] + 0.5 * x[2] + 0.6 * shared[1])
-    w = rng.random(n) < expit(0.6 * x[0] - 0.4 * x[1])
+    risk = 0.08 + 0.6 * special.expit(-0.8 + x[0] + 0.5 * x[2] + 0.6 * shared[1])
+    w = rng.random(n) < special.expit(0.6 * x[0] - 0.4 * x[1])
     table = pd.DataFrame({f"x{j}": values for j, values in enumerate(x)})
     outcome = {"w": w * 1, "y": (rng.random(n) < risk - 0.05 * w) * 1, "untreated": risk}
     return table.assign(**outcome, tau=-0.05, cluster=cluster, weight=rng.uniform(0.5, 2, n))
@@ -68,7 +68,9 @@ def headline(sample, seed):
 def null_study(scenario, seed):
     draw, settings = SCENARIOS[scenario]
     options = options_for(seed, groups="x0,x3", **settings)
-    stage = prepare.prepare(draw(1200, seed), options)
+    table = draw(1200, seed)
+    whole = prepare.adjust(table, options).whole
+    stage = prepare.with_effect_models(prepare.split(table, options, whole))
     everyone = draw(POPULATION, 10**6 + seed)
     effect, untreated = everyone["tau"].iloc[0], everyone["untreated"].mean()
     named, tree = groups.in_advance(stage.whole, options), groups.find_tree(stage)

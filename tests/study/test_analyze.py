@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from scipy.special import expit
 from sklearn.ensemble import RandomForestRegressor
+from stages import prepared
 
 import forwhom as fw
 from forwhom.data import examples
@@ -64,9 +65,9 @@ def test_no_confirmation_outcome_reaches_the_search():
     table, _ = people(600)
     table["y"] = table["x0"] + table["w"] * table["x1"] + table["noise"]
     options = AnalyzeOptions.parse(ROLES)
-    first = prepare.prepare(table, options)
+    first = prepared(table, options)
     table.loc[first.confirmation.cohort.rows, "y"] = 100 * table["noise"]
-    second = prepare.prepare(table, options)
+    second = prepared(table, options)
     assert np.array_equal(first.discovery.scores.values, second.discovery.scores.values)
     assert first.effect_models[0].effects_.equals(second.effect_models[0].effects_)
 

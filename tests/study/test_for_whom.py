@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib import pyplot
+from stages import prepared
 
 from forwhom import InputError
 from forwhom.data.simulate_survey import health_survey
@@ -14,7 +15,7 @@ from forwhom.report.blocks import Report
 from forwhom.report.disclosure import Disclosure
 from forwhom.report.page import render
 from forwhom.report.wording import Wording
-from forwhom.study import groups, policies, prepare, variation
+from forwhom.study import groups, policies, variation
 from forwhom.study.options import AnalyzeOptions
 from forwhom.study.output import plain
 
@@ -22,9 +23,7 @@ ROLES = {"treatment": "exercise", "outcome": "bmi", "better": "lower", "jobs": 1
 
 
 def stage_of(table, covariates="age,sex,area,drinks,region", **options):
-    return prepare.prepare(
-        table, AnalyzeOptions.parse({**ROLES, "covariates": covariates, **options})
-    )
+    return prepared(table, AnalyzeOptions.parse({**ROLES, "covariates": covariates, **options}))
 
 
 def changed(stage, **options):

@@ -2,12 +2,13 @@ import json
 
 import numpy as np
 import pytest
+from stages import prepared
 
 import forwhom as fw
 from forwhom.data.simulate_anaesthesia import anaesthesia
 from forwhom.report.blocks import Paragraph
 from forwhom.report.wording import Wording
-from forwhom.study import prepare, responders, sensitivity
+from forwhom.study import responders, sensitivity
 from forwhom.study.options import AnalyzeOptions
 
 OPTIONS = {
@@ -20,7 +21,7 @@ OPTIONS = {
 
 
 def stage_of(table, arm=1, **more):
-    return prepare.prepare(table, AnalyzeOptions.parse(OPTIONS | more)).contrast(arm)
+    return prepared(table, AnalyzeOptions.parse(OPTIONS | more)).contrast(arm)
 
 
 def blocks_of(part, stage, kind):

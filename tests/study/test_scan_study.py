@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
+from stages import prepared
 
 import forwhom as fw
 from forwhom.cli import main
@@ -14,7 +15,7 @@ from forwhom.data import simulate
 from forwhom.report.disclosure import Disclosure
 from forwhom.report.scans_published import shown_excesses
 from forwhom.report.wording import Wording
-from forwhom.study import prepare, scans
+from forwhom.study import scans
 from forwhom.study.options import AnalyzeOptions
 from forwhom.subgroups.scan_findings import Unusual
 from forwhom.subgroups.scan_published import Excess
@@ -196,7 +197,7 @@ def test_the_part_of_analyze_serves_every_kind_of_study(kind):
         table["t"], table["y"] = np.exp(table.y / 2), (rng.random(n) < 0.9) * 1
         options |= {"time": "t", "horizon": 4, "better": "lower"}
     chosen = AnalyzeOptions.parse(options | {"jobs": 1})
-    stage = prepare.prepare(table, chosen)
+    stage = prepared(table, chosen)
     arm = stage.whole.cohort.treatment.arms.index("1") if kind == "arms" else 1
     part = scans.run(stage.contrast(arm))
     found = next(each for each in part.findings if each.towards == "benefit")

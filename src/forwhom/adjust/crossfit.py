@@ -8,11 +8,12 @@ import numpy as np
 from scipy.optimize import minimize, nnls
 from scipy.special import expit, logit
 
-from forwhom.adjust.linear import PREDICTED_ROWS, is_binary
+from forwhom.adjust.linear import PREDICTED_ROWS
 from forwhom.adjust.models import ForestLearner, as_learner, fit_learner
 from forwhom.core.design import Design
 from forwhom.core.parallel import parallel_map
 from forwhom.core.seeds import derive
+from forwhom.data.cohort import is_binary
 from forwhom.data.features import Features
 from forwhom.forest.grow import MIN_CLUSTERS
 

@@ -6,10 +6,8 @@ import numpy as np
 import pandas as pd
 
 from forwhom.data.features import Column, Features
-from forwhom.data.rules import number_text
+from forwhom.data.rules import as_levels_if_few
 
-# A number with so few values is a code, and its mean would give the count of each away.
-FEW_VALUES = 4
 SKEWED = 2.0  # Beyond this skewness a mean describes few people, and may all but show an outlier.
 MOST_CORRELATED_CELLS = 3_000_000
 
@@ -29,18 +27,6 @@ class Summary:
     means: np.ndarray
     deviations: np.ndarray
     quartiles: np.ndarray | None = None
-
-
-def as_levels_if_few(column: Column, values: np.ndarray) -> tuple[Column, np.ndarray]:
-    """A number with very few values, as a category. Any other column stays as it is."""
-    if column.levels is None:
-        seen = pd.unique(values)
-        seen = np.sort(seen[~np.isnan(seen)]) if len(seen) <= FEW_VALUES + 1 else ()
-        if 0 < len(seen) <= FEW_VALUES:
-            levels = tuple(map(number_text, seen))
-            codes = np.where(np.isnan(values), np.nan, np.searchsorted(seen, values))
-            return Column(column.name, column.label, levels, ordered=True), codes
-    return column, values
 
 
 def summarise(

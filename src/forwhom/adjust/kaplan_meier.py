@@ -7,7 +7,7 @@ import numpy as np
 
 from forwhom.core.design import Design
 from forwhom.core.errors import InputError
-from forwhom.data.bins import roundest
+from forwhom.data.bins import round_between
 from forwhom.data.checks import MIN_EVENTS
 from forwhom.data.cohort import Outcome, Treatment
 from forwhom.data.rules import number_text
@@ -63,7 +63,7 @@ def restricted_mean(
 
 
 def round_down(time: float) -> float:
-    return float(roundest(np.array([0.85 * time]), np.array([time]))[0])
+    return round_between(0.85 * time, time)
 
 
 def with_horizon(outcome: Outcome, treatment: Treatment, design: Design) -> Outcome:

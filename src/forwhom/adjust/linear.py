@@ -10,16 +10,13 @@ from sklearn.base import BaseEstimator
 from sklearn.linear_model import LogisticRegression
 
 from forwhom.core.design import Design
+from forwhom.data.cohort import is_binary
 from forwhom.data.features import Features
 from forwhom.data.indicators import MAX_LEVELS, Indicators
 
 LINEAR_ROWS, LINEAR_CELLS = 25_000, 6_000_000  # a fit reads a sample of at most this size
 LEADERS, MOST_SHAPED = 6, 100
 PREDICTED_ROWS, EXPANDED_ROWS = 10_000, 2000  # at a time, to bound the matrices
-
-
-def is_binary(target: np.ndarray) -> bool:
-    return bool(((target == 0) | (target == 1)).all())
 
 
 def row_blocks(features: Features, size: int = PREDICTED_ROWS) -> Iterator[Features]:

@@ -13,11 +13,12 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
-from forwhom.adjust.linear import LinearLearner, is_binary, row_blocks
+from forwhom.adjust.linear import LinearLearner, row_blocks
 from forwhom.core.design import Design
 from forwhom.core.errors import InputError
 from forwhom.core.seeds import sample_rows
 from forwhom.data.bins import Bins
+from forwhom.data.cohort import is_binary
 from forwhom.data.features import Features
 from forwhom.data.indicators import Indicators
 from forwhom.forest.grow import Binned, Grown, grow

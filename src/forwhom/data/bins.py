@@ -128,3 +128,7 @@ def roundest(low: np.ndarray, high: np.ndarray) -> np.ndarray:
     tried = (nearest[:, None] + np.arange(2)[:, None]) * down[:, None] / up[:, None]
     tried = np.vstack([tried.reshape(-1, len(low)), high])
     return tried[((tried > low) & (tried <= high)).argmax(axis=0), np.arange(len(low))]
+
+
+def round_between(low: float, high: float) -> float:
+    return float(roundest(np.array([low]), np.array([high]))[0])

@@ -6,9 +6,21 @@ from typing import Literal
 import numpy as np
 
 from forwhom.core.design import Design
+from forwhom.core.errors import InputError
 from forwhom.data.features import Features
 
 Kind = Literal["continuous", "binary", "time"]
+
+
+def is_binary(target: np.ndarray) -> bool:
+    return bool(((target == 0) | (target == 1)).all())
+
+
+def benefit_sign(better: str) -> int:
+    """Multiply a difference in the outcome by this, and positive means benefit."""
+    if better not in ("lower", "higher"):
+        raise InputError(f"better is {better!r}. Say which way is better: 'lower' or 'higher'.")
+    return 1 if better == "higher" else -1
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +61,7 @@ class Outcome:
 
         Where fewer events are better, more event-free time is.
         """
-        return 1 if (self.better == "higher") != (self.kind == "time") else -1
+        return benefit_sign(self.better) * (-1 if self.kind == "time" else 1)
 
     @property
     def observed(self) -> np.ndarray:

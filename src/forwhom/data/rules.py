@@ -3,8 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from forwhom.data.features import Column, Features
+
+# A number with so few values is a code, and its mean would give the count of each away.
+FEW_VALUES = 4
 
 
 @dataclass(frozen=True)
@@ -98,3 +102,15 @@ def number_text(value: float) -> str:
 
 def _either(levels: list[str]) -> str:
     return " or ".join(filter(None, [", ".join(levels[:-1]), *levels[-1:]]))
+
+
+def as_levels_if_few(column: Column, values: np.ndarray) -> tuple[Column, np.ndarray]:
+    """A number with very few values, as a category. Any other column stays as it is."""
+    if column.levels is None:
+        seen = pd.unique(values)
+        seen = np.sort(seen[~np.isnan(seen)]) if len(seen) <= FEW_VALUES + 1 else ()
+        if 0 < len(seen) <= FEW_VALUES:
+            levels = tuple(map(number_text, seen))
+            codes = np.where(np.isnan(values), np.nan, np.searchsorted(seen, values))
+            return Column(column.name, column.label, levels, ordered=True), codes
+    return column, values

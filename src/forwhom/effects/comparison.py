@@ -14,8 +14,8 @@ from forwhom.core.estimate import ALPHA, Estimate, estimates_frame
 from forwhom.core.multiplicity import Correction, correct
 from forwhom.core.result import Result
 from forwhom.core.seeds import RandomState, to_seed
+from forwhom.data.cohort import benefit_sign
 from forwhom.effects.curves import linearized_area
-from forwhom.effects.uplift import benefit_sign
 
 
 @dataclass(frozen=True, eq=False, repr=False)

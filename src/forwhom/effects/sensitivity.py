@@ -5,29 +5,21 @@ is two shares: of the outcome's unexplained variance, and of the variance of the
 the choice of treatment.
 """
 
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import pandas as pd
 from scipy import optimize, special
 
 from forwhom.adjust.average import risk_ratio
-from forwhom.adjust.nuisance import fit_scores
 from forwhom.adjust.scores import Scores, Target
 from forwhom.core.design import Design
 from forwhom.core.errors import InputError
 from forwhom.core.estimate import LEVEL, Estimate
-from forwhom.core.parallel import parallel_map
 from forwhom.core.result import Result
-from forwhom.core.seeds import derive, sample_rows
-from forwhom.data.cohort import Outcome, Treatment
-from forwhom.data.features import Features
-from forwhom.effects.stepwise import Subsets, shortlist
 
 LOG_RATIO_PER_SD = 0.91  # VanderWeele and Ding's conversion of a standardised difference
-N_BENCHMARKS = 3
-BENCHMARK_ROWS = 30_000
 STRONGEST = 0.999
 
 
@@ -194,58 +186,3 @@ def hidden_confounding(scores: Scores, target: Target = "all") -> Sensitivity:
     bound, risk = BiasBound.of(scores, target), scores.kind == "binary"
     figures = (bound, bound.robustness(), bound.robustness(LEVEL))
     return Sensitivity(scores.average(target), e_values(scores, target, risk), *figures)
-
-
-def with_benchmarks(
-    result: Sensitivity,
-    X: Any,
-    scores: Scores,
-    target: Target = "all",
-    seed: int = 0,
-    n_jobs: int | None = -1,
-) -> Sensitivity:
-    """Refit without each of the strongest covariates, and bound the effect by what that costs.
-
-    All the refits use the same quick linear models and folds, so that only the covariate differs.
-    """
-    features, rows = Features.of(X), np.flatnonzero(~np.isnan(scores.received))
-    rows = rows[sample_rows(len(rows), BENCHMARK_ROWS, seed)]
-    features, scores = features.take(rows), scores.take(rows)
-    features = shortlist(features, [scores.outcome, scores.received], scores.design, seed)
-    treatment = Treatment("", "", () if scores.is_dose else ("0", "1"), scores.received)
-    outcome = Outcome("", "", "continuous", "higher", scores.outcome)
-    models: dict[str, Any] = {"propensity_model": "curved", "outcome_model": "curved"}
-
-    def refit(omitted: str | None) -> BiasBound:
-        kept = features.select([name for name in features.names if name != omitted])
-        work: dict[str, Any] = {"folds": scores.folds, "seed": derive(seed, "refit"), "n_jobs": 1}
-        if not kept.columns:
-            kept = replace(features, values=np.zeros_like(features.values))
-        return BiasBound.of(
-            fit_scores(kept, treatment, outcome, scores.design, **models, **work), target
-        )
-
-    names = _strongest(features, scores, seed)
-    long, *shorts = parallel_map(refit, [None, *names], n_jobs)
-    found = []
-    for name, short in zip(names, shorts, strict=True):
-        gains = [
-            short.outcome_variance / (long.outcome_variance or np.inf) - 1,
-            long.weight_variance / short.weight_variance - 1,
-        ]
-        shares: tuple[float, float] = tuple(np.clip(gains, 0, STRONGEST).tolist())
-        cases = result.bound.worst_cases(*shares)
-        label = features.column(name).label
-        found.append(Benchmark(name, label, *shares, short.effect - long.effect, *cases))
-    found.sort(key=lambda each: each.lowest.estimate)
-    return replace(result, benchmarks=tuple(found))
-
-
-def _strongest(features: Features, scores: Scores, seed: int) -> list[str]:
-    """The covariates that linear models of both outcome and treatment would miss most."""
-    everything, strength = np.ones(len(features.columns), bool), np.ones(len(features.columns))
-    for target in (scores.outcome, scores.received):
-        subsets = Subsets.of(features, target, scores.design, seed)
-        missed = subsets.toggled(everything) / (subsets.loss(everything) + 1e-12) - 1
-        strength *= missed.clip(min=0) + 1 / len(features)
-    return [features.names[j] for j in np.argsort(-strength, kind="stable")[:N_BENCHMARKS]]

@@ -16,6 +16,7 @@ from forwhom.core.jit import kernel
 from forwhom.core.parallel import parallel_map
 from forwhom.core.result import Result
 from forwhom.core.seeds import RandomState, generator, to_seed
+from forwhom.data.cohort import benefit_sign
 from forwhom.effects.curves import MIN_PEOPLE, POINTS, linearized_area
 
 FORMS = ("doubly robust", "inverse probability", "unadjusted")
@@ -44,12 +45,6 @@ class Uplift(Result):
         for form, areas in self.trimmed.items():
             rows |= {f"AUUC from {share:g}, {form}": each for share, each in areas.items()}
         return estimates_frame({"Qini per person": self.qini, **rows})
-
-
-def benefit_sign(better: str) -> int:
-    if better not in ("lower", "higher"):
-        raise InputError(f"better is {better!r}. Say which way is better: 'lower' or 'higher'.")
-    return 1 if better == "higher" else -1
 
 
 def uplift(

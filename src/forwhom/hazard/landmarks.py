@@ -10,14 +10,10 @@ from forwhom.core.design import Design
 from forwhom.core.errors import InputError
 from forwhom.core.estimate import Estimate, estimates_frame
 from forwhom.core.result import Result
-from forwhom.data.bins import roundest
+from forwhom.data.bins import round_between
 from forwhom.data.spells import Spells
 
 MAX_LANDMARKS = 4
-
-
-def round_between(low: float, high: float) -> float:
-    return float(roundest(np.array([low]), np.array([high]))[0])
 
 
 def busy_period(spells: Spells) -> tuple[float, float]:

@@ -6,9 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from forwhom.data.bins import Bins
-from forwhom.data.cells import level_text
 from forwhom.data.features import Column, Features
-from forwhom.data.rules import Condition
+from forwhom.data.rules import Condition, as_levels_if_few
 
 FEW = 4
 
@@ -23,14 +22,8 @@ def time_column(columns: Sequence[Column]) -> Column:
 
 def as_levels(features: Features, name: str) -> Features:
     """One covariate. A number with few values becomes a category, to read "sex is 2"."""
-    one = features.select([name])
-    values, column = one.values[:, 0], one.columns[0]
-    distinct = np.unique(values[~np.isnan(values)])
-    if column.levels is not None or len(distinct) > FEW:
-        return one
-    codes = np.where(np.isnan(values), np.nan, np.searchsorted(distinct, values))
-    column = replace(column, levels=tuple(map(level_text, distinct)), ordered=True)
-    return Features((column,), codes[:, None])
+    column, values = as_levels_if_few(features.column(name), features[name])
+    return Features((column,), values[:, None])
 
 
 def groups(one: Features) -> list[Condition]:

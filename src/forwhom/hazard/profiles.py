@@ -11,10 +11,10 @@ from forwhom.core.estimate import critical_value
 from forwhom.core.parallel import parallel_map
 from forwhom.core.result import Result
 from forwhom.core.seeds import derive, generator
+from forwhom.data.bins import round_between
 from forwhom.data.features import Column, Features, require_columns
 from forwhom.data.spells import Spells
 from forwhom.hazard import levels
-from forwhom.hazard.landmarks import round_between
 from forwhom.hazard.model import LogHazard
 from forwhom.hazard.rows import Rows
 

@@ -5,6 +5,7 @@ from typing import Any
 import pandas as pd
 
 from forwhom.adjust.arms import ArmComparison
+from forwhom.core.estimate import ALPHA
 from forwhom.report import style
 from forwhom.report.blocks import Block, Figure, Section, Table
 from forwhom.report.numbers import listing, p_phrase, p_value
@@ -58,7 +59,7 @@ def _verdict(result: ArmComparison, wording: Wording) -> str:
             )
         )
         for (pair, gap), p in zip(result.pairs.items(), result.corrected, strict=True)
-        if p < 0.05
+        if p < ALPHA
     ]
     found = listing(clear, most=4) if clear else "no arm is shown to do better than another"
     return f"Allowing for the number of comparisons, {found}."

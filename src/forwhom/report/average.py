@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from forwhom.adjust.average import AverageEffect, NumberNeeded
-from forwhom.core.estimate import Estimate
+from forwhom.core.estimate import ALPHA, Estimate
 from forwhom.report import style
 from forwhom.report.blocks import Block, Figure, Paragraph, Section, Table
 from forwhom.report.numbers import decimals_of, interval, number, p_phrase, p_value
@@ -186,7 +186,7 @@ def _levels_table(pairs: list[tuple[Averages, Wording]], wording: Wording) -> Ta
     is_shared = len(pairs) == 1 or pairs[0][0].effect.target == "all"
     whose = _whose(*pairs[0]) if is_shared else "the people of each comparison"
     note = f"What the outcome would be under each arm, adjusted, in {whose}."
-    if is_risk and any(each.effect.adjusted.p_value > 0.05 for each, _ in pairs):
+    if is_risk and any(each.effect.adjusted.p_value > ALPHA for each, _ in pairs):
         note += " Where there may be no effect, the number needed has no upper limit."
     return Table("outcome-by-arm", "The outcome under each arm", frame, note)
 

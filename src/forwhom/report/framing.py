@@ -92,6 +92,11 @@ def adjustment_methods(setting: Setting, is_trimmed: bool, wording: Wording) -> 
         f"adjusting for {names}.",
         f"{models}, with {setting.n_folds}-fold cross-fitting.",
     ]
+    if outcome is None and not setting.is_trial:
+        sentences.append(
+            "A second-order bias correction regressed the outcome's residuals, out of fold, on the "
+            "covariates that most predicted treatment."
+        )
     if np.isnan(cohort.features.values).any():
         sentences.append("People with missing covariates were kept, with missingness as a value.")
     if not cohort.outcome.observed.all():

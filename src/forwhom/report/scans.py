@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from forwhom.core.estimate import Estimate
 from forwhom.report import style
 from forwhom.report.blocks import Block, Figure, Folded, Paragraph, Section, Table
+from forwhom.report.groups import benefit_sign
 from forwhom.report.numbers import p_phrase, p_value, percent
 from forwhom.report.plots import draws
 from forwhom.report.wording import NEUTRAL, Wording
@@ -70,8 +71,7 @@ def _draw(findings: Sequence[Finding], ax: Axes, wording: Wording) -> None:
             rows[str(held_out.rule)] = wording.scaled(held_out.effect)
             if held_out.rest:
                 rows["Everyone else" + " " * k] = wording.scaled(held_out.rest)
-    benefit_sign = 0 if wording is NEUTRAL else wording.benefit_sign
-    style.forest(ax, rows, wording.effect_label, benefit_sign=benefit_sign)
+    style.forest(ax, rows, wording.effect_label, benefit_sign=benefit_sign(wording))
 
 
 def _headlines(findings: Sequence[Finding]) -> list[Finding]:

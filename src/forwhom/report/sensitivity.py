@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.ticker import PercentFormatter
 
+from forwhom.core.estimate import ALPHA
 from forwhom.effects.sensitivity import EValues, Sensitivity
 from forwhom.report import style
 from forwhom.report.blocks import Block, Figure, Paragraph, Section, Table
@@ -68,7 +69,7 @@ def section(result: Sensitivity, randomised: bool, wording: Wording) -> Section:
 
 
 def _answers(result: Sensitivity) -> list[str]:
-    if result.e_values is None or result.effect.p_value >= 0.05:
+    if result.e_values is None or result.effect.p_value >= ALPHA:
         return []
     answers = [
         "Something unmeasured could explain the average effect away if it were linked to both "

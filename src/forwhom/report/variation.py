@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.ticker import PercentFormatter
 
+from forwhom.core.estimate import ALPHA
 from forwhom.effects.curves import TargetingCurves
 from forwhom.effects.heterogeneity import Calibration, Projection, VariationTest
 from forwhom.report import style
@@ -42,7 +43,7 @@ def draw_projection(result: Projection, ax: Any, wording: Wording = NEUTRAL) -> 
         _per(name, result.steps[name]): wording.scaled(result.fit[name].scaled(result.steps[name]))
         for name in clearest
     }
-    colors = [style.BLUE if result.corrected_p[name] < 0.05 else style.GREY for name in clearest]
+    colors = [style.BLUE if result.corrected_p[name] < ALPHA else style.GREY for name in clearest]
     label = wording.effect_heading.replace("Effect", "Change in the effect", 1)[: -len(" (95% CI)")]
     style.forest(ax, rows, label, colors=colors, benefit_sign=benefit_sign(wording))
 
@@ -75,7 +76,7 @@ def verdict(test: VariationTest, alpha: float) -> str:
     p = p_phrase(test.p_value)
     if test.p_value < alpha:
         return f"The effect varies from person to person in a way that can be predicted ({p})."
-    allowing = ", allowing for the number of arms" if test.p_value < 0.05 else ""
+    allowing = ", allowing for the number of arms" if test.p_value < ALPHA else ""
     return f"There is no evidence that the effect varies with these covariates ({p}{allowing})."
 
 

@@ -138,11 +138,6 @@ def fit_effect_model(sample: Sample, options: AnalyzeOptions) -> Any:
     return model.fit_scores(sample.cohort.features, sample.scores, sample.cohort.treatment.arms)
 
 
-def prepare(table: pd.DataFrame, options: AnalyzeOptions) -> Stage:
-    """All the steps above with the default models: what each part of an analysis starts from."""
-    return with_effect_models(split(table, options, adjust(table, options).whole))
-
-
 def adjuster_of(cohort: Cohort, options: AnalyzeOptions, name: str) -> Adjuster:
     seed = derive(options.seed, name)
     return Adjuster.of(cohort.features, cohort.treatment, cohort.design, seed, options.jobs)

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from forwhom.core.seeds import derive
-from forwhom.effects.sensitivity import Sensitivity, hidden_confounding, with_benchmarks
+from forwhom.effects.sensitivity import Sensitivity, hidden_confounding
+from forwhom.effects.yardsticks import with_benchmarks
 from forwhom.report import sensitivity as report
 from forwhom.report.blocks import Section
 from forwhom.report.wording import Wording

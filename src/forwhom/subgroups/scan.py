@@ -12,6 +12,7 @@ from forwhom.core.errors import InputError
 from forwhom.core.parallel import parallel_map
 from forwhom.core.result import Result
 from forwhom.core.seeds import RandomState, generator, to_seed
+from forwhom.data.cohort import is_binary
 from forwhom.data.features import Features, numbers
 from forwhom.data.fitting import one_per_row
 from forwhom.data.rules import Rule
@@ -158,8 +159,7 @@ def _evidence(
     """The checked evidence, and each row's standard deviation under the Gaussian score."""
     y = _per_row(y, X, "y")
     mean = _per_row(np.average(y, weights=weights) if expected is None else expected, X, "expected")
-    is_binary = bool(((y == 0) | (y == 1)).all())
-    family = family or ("bernoulli" if is_binary and variance is None else "gaussian")
+    family = family or ("bernoulli" if is_binary(y) and variance is None else "gaussian")
     if family not in KINDS:
         raise InputError(f"There is no score {family!r}. Choose from: {', '.join(KINDS)}.")
     if family == "gaussian":
@@ -173,7 +173,7 @@ def _evidence(
     if family == "poisson" and ((y < 0).any() or (mean <= 0).any()):
         raise InputError("The Poisson score needs counts of 0 or more and expected counts above 0.")
     if family == "bernoulli":
-        if not is_binary or mean.min() < 0 or mean.max() > 1:
+        if not is_binary(y) or mean.min() < 0 or mean.max() > 1:
             raise InputError("The Bernoulli score needs a y of 0 or 1, and risks from 0 to 1.")
         if impossible := int(np.sum(abs(y - mean) == 1)):
             raise InputError(

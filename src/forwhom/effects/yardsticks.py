@@ -1,0 +1,73 @@
+"""Measured covariates as yardsticks for the strength of an unmeasured confounder."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from forwhom.adjust.nuisance import fit_scores
+from forwhom.adjust.scores import Scores, Target
+from forwhom.core.parallel import parallel_map
+from forwhom.core.seeds import derive, sample_rows
+from forwhom.data.cohort import Outcome, Treatment
+from forwhom.data.features import Features
+from forwhom.effects.sensitivity import STRONGEST, Benchmark, BiasBound, Sensitivity
+from forwhom.effects.stepwise import Subsets, shortlist
+
+N_BENCHMARKS = 3
+BENCHMARK_ROWS = 30_000
+
+
+def with_benchmarks(
+    result: Sensitivity,
+    X: Any,
+    scores: Scores,
+    target: Target = "all",
+    seed: int = 0,
+    n_jobs: int | None = -1,
+) -> Sensitivity:
+    """Refit without each of the strongest covariates, and bound the effect by what that costs.
+
+    All the refits use the same quick linear models and folds, so that only the covariate differs.
+    """
+    features, rows = Features.of(X), np.flatnonzero(~np.isnan(scores.received))
+    rows = rows[sample_rows(len(rows), BENCHMARK_ROWS, seed)]
+    features, scores = features.take(rows), scores.take(rows)
+    features = shortlist(features, [scores.outcome, scores.received], scores.design, seed)
+    treatment = Treatment("", "", () if scores.is_dose else ("0", "1"), scores.received)
+    outcome = Outcome("", "", "continuous", "higher", scores.outcome)
+    models: dict[str, Any] = {"propensity_model": "curved", "outcome_model": "curved"}
+
+    def refit(omitted: str | None) -> BiasBound:
+        kept = features.select([name for name in features.names if name != omitted])
+        work: dict[str, Any] = {"folds": scores.folds, "seed": derive(seed, "refit"), "n_jobs": 1}
+        if not kept.columns:
+            kept = replace(features, values=np.zeros_like(features.values))
+        return BiasBound.of(
+            fit_scores(kept, treatment, outcome, scores.design, **models, **work), target
+        )
+
+    names = _strongest(features, scores, seed)
+    long, *shorts = parallel_map(refit, [None, *names], n_jobs)
+    found = []
+    for name, short in zip(names, shorts, strict=True):
+        gains = [
+            short.outcome_variance / (long.outcome_variance or np.inf) - 1,
+            long.weight_variance / short.weight_variance - 1,
+        ]
+        shares: tuple[float, float] = tuple(np.clip(gains, 0, STRONGEST).tolist())
+        cases = result.bound.worst_cases(*shares)
+        label = features.column(name).label
+        found.append(Benchmark(name, label, *shares, short.effect - long.effect, *cases))
+    found.sort(key=lambda each: each.lowest.estimate)
+    return replace(result, benchmarks=tuple(found))
+
+
+def _strongest(features: Features, scores: Scores, seed: int) -> list[str]:
+    """The covariates that linear models of both outcome and treatment would miss most."""
+    everything, strength = np.ones(len(features.columns), bool), np.ones(len(features.columns))
+    for target in (scores.outcome, scores.received):
+        subsets = Subsets.of(features, target, scores.design, seed)
+        missed = subsets.toggled(everything) / (subsets.loss(everything) + 1e-12) - 1
+        strength *= missed.clip(min=0) + 1 / len(features)
+    return [features.names[j] for j in np.argsort(-strength, kind="stable")[:N_BENCHMARKS]]
