@@ -42,6 +42,14 @@ def interaction(rng, n):
     return simulated_study("smooth", n, rng.integers(2**31), p=10)
 
 
+def diffuse(rng, n):
+    """Forty covariates, each a slight confounder."""
+    x = rng.normal(size=(n, 40))
+    frail = x @ np.linspace(0.2, 0.05, 40)
+    w, tau = rng.random(n) < special.expit(frail), 1 + 0.5 * x[:, 39]
+    return table(x, w=w, y=frail + 0.5 * frail.clip(min=0) + w * tau + rng.normal(size=n), tau=tau)
+
+
 def binary(rng, n, base=-1.0):
     x, frail = people(rng, n)
     w = rng.random(n) < special.expit(frail)
@@ -122,6 +130,7 @@ CASES = {
     "heavy tails": (partial(continuous, noise=lambda rng, n: rng.standard_t(2.5, n)), 1000, {}),
     "weak overlap": (partial(continuous, strength=2.5), 1000, {}),
     "strong confounding by an interaction": (interaction, 1000, {}),
+    "40 slight confounders": (diffuse, 1000, {}),
     "binary outcome": (binary, 1000, {}),
     "binary outcome, text and gaps": (messy, 1000, {}),
     "rare outcome (3%)": (partial(binary, base=-3.5), 1000, {}),

@@ -12,7 +12,7 @@ CONFOUNDERS = {
     "a product": lambda t: 2 * np.sin(np.pi * t["a"] * t["b"]) - 1,
     "a level": lambda t: 2.0 * (t["ward"] == "c") - 0.5,
     "a gap": lambda t: 2.0 * t["lab"].isna() - 0.6,
-    "a slope within a level": lambda t: 4 * (t["a"] - 0.5) * (t["ward"] < "c"),
+    "a slope within some levels": lambda t: 5 * (t["a"] - 0.5) * (t["ward"] < "f"),
 }
 
 
@@ -21,7 +21,7 @@ def half_adjusted(confounder, n=20_000, **design):
     rng = np.random.default_rng(0)
     table = pd.DataFrame(rng.random((n, 6)), columns=["u", "v", "a", "b", "lab", "z"])
     table["lab"] = table["lab"].mask(rng.random(n) < 0.3)
-    table["ward"] = rng.choice(list("abcd"), n)
+    table["ward"] = rng.choice(list("abcdefgh"), n)
     frail = np.asarray(CONFOUNDERS[confounder](table))
     w = (rng.random(n) < expit(1.5 * frail)) * 1.0
     y, chance = 2 * frail + w + rng.normal(size=n), expit(0.75 * frail)

@@ -20,9 +20,10 @@ from forwhom.data.bins import MISSING
 from forwhom.data.features import Features
 from forwhom.forest.grow import Binned, grow
 
-MOST_TERMS, MOST_DEGREE, PAIRED_COLUMNS = 150, 6, 6
+MOST_TERMS, MOST_DEGREE = 150, 6
+PAIRED_COLUMNS, PAIRED_FACTORS = 6, 12
 SURVEYED_ROWS, BLOCK_ROWS, FOLDS = 4000, 5000, 20
-MOST_NOISE = 0.15  # the share that the correction may add to the residuals' variance
+MOST_NOISE = 0.25  # the share that the correction may add to the residuals' variance
 
 
 class _Factor(NamedTuple):
@@ -40,7 +41,7 @@ def remainder(features: Features, errors: np.ndarray, scores: Scores, seed: int)
     """
     design, chances = scores.design, scores.propensity
     steering = chances[:, 1:] if scores.is_dose else np.log(chances[:, 1:] / chances[:, :1])
-    n_terms = int(min(1.6 * np.sqrt(len(design)), len(design) / 12, MOST_TERMS))
+    n_terms = int(min(1.6 * np.sqrt(len(design)), len(design) / 6, MOST_TERMS))
     if n_terms == 0 or not np.ptp(steering, axis=0).any():  # as in a trial
         return np.zeros_like(errors)
     rows = sample_rows(len(design), SURVEYED_ROWS, seed)
@@ -65,7 +66,7 @@ def _terms(binned: Binned, relevance: np.ndarray, count: int) -> list[tuple[_Fac
     factors = [_factors(binned, j, relevance[j])[:count] for j in order]
     terms: list[tuple[_Factor, ...]] = [(factor,) for each in factors for factor in each]
     for one, other in combinations(factors[:PAIRED_COLUMNS], 2):
-        terms += product(one[:4], other[:4])
+        terms += product(one[:PAIRED_FACTORS], other[:PAIRED_FACTORS])
     return sorted(terms, key=lambda term: -np.prod([factor.weight for factor in term]))[:count]
 
 
