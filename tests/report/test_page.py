@@ -19,6 +19,7 @@ from forwhom.report.blocks import Figure, Folded, Paragraph, Report, Section, Ta
 from forwhom.report.disclosure import Disclosure
 from forwhom.report.page import render
 from forwhom.report.plots import plot_figure
+from forwhom.report.scans_published import _draw_overlap
 
 EFFECT = Estimate.from_se(-1.5, 0.25)
 LABELS = ["<b>bold</b> & co", "$5 to $10", "=A1+B1", 'id="x" url(#y)', "年齢", "a\x07b"]
@@ -87,3 +88,18 @@ def test_a_long_love_plot_keeps_what_is_still_unbalanced():
     ax = Balance(terms, ("a", "b"), before, after, sizes, sizes, np.full(40, 500)).plot()
     assert ax.get_yticklabels()[0].get_text() == "x39"
     pyplot.close(ax.figure)
+
+
+def test_long_methods_come_in_paragraphs_that_say_nothing_twice():
+    steps = [f"Step {k} was {'very ' * 70}long." for k in range(4)]
+    sections = [Section(f"s{k}", "Part", [], methods=[steps[0], steps[k]]) for k in range(4)]
+    html = render(Report("Why?", sections), Disclosure())["report.html"]
+    paragraphs = re.findall(r'<p class="text">(.*?)</p>', html)
+    assert [re.findall(r"Step (\d)", each) for each in paragraphs] == [["0", "1"], ["2", "3"]]
+
+
+def test_rounding_an_overlap_never_shows_a_small_count():
+    figure, ax = pyplot.subplots()
+    _draw_overlap(np.array([0, 0, 4, 10, 11, 14, 16, 1234]), ax, Disclosure())
+    assert [text.get_text() for text in ax.texts[3:]] == ["0", *"****", "20", "1,230"]
+    pyplot.close(figure)

@@ -132,7 +132,9 @@ def blocks(result: Explanation, confirmed: bool, wording: Wording) -> list[Block
             "shapley-importance",
             "The covariates that move predictions most",
             lambda ax: _bars(result, ax, wording),
-            "Mean absolute Shapley value, among confirmation people.",
+            "Mean absolute Shapley value, among confirmation people. This stack saw only the "
+            "discovery people, and that under Individual effects saw everyone. Trust no "
+            "covariate that leads in just one of the two.",
             height,
         ),
         Figure(

@@ -21,6 +21,7 @@ _TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.filters["unbroken"] = lambda text: re.sub(r"\bp ([=<>]) ", "p\u00a0\\1\u00a0", text)
+_PARAGRAPH_LETTERS = 600  # past this, the methods start a new paragraph
 _NUMERIC = re.compile(r"[<>−+]?[\d∞].{0,32}|[*–]?|Reference|Not estimable")
 
 
@@ -56,15 +57,22 @@ def render(report: Report, disclosure: Disclosure) -> dict[str, str]:
 
 
 def _methods(report: Report) -> list[Section]:
-    sentences = dict.fromkeys(text for section in report.sections for text in section.methods)
-    if not sentences:
+    paragraphs, said = [""], set()
+    for section in report.sections:
+        new = [text for text in dict.fromkeys(section.methods) if text not in said]
+        said.update(new)
+        if new and len(paragraphs[-1]) > _PARAGRAPH_LETTERS:
+            paragraphs.append("")
+        paragraphs[-1] = " ".join([paragraphs[-1], *new]).strip()
+    if not said:
         return []
-    text = " ".join([*sentences, f"Analyses used forwhom {version('forwhom')}."])
+    paragraphs[-1] += f" Analyses used forwhom {version('forwhom')}."
     advice = (
         "Written to be pasted into a paper. Add how the people were chosen and how each variable "
         "was measured. The file study.toml, beside this report, records every option."
     )
-    return [Section("methods", "Methods", [Paragraph(text), Paragraph(advice, kind="note")])]
+    blocks = [*map(Paragraph, paragraphs), Paragraph(advice, kind="note")]
+    return [Section("methods", "Methods", blocks)]
 
 
 def _cells(table: Table, frame: pd.DataFrame) -> dict[str, Any]:

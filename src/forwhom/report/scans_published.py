@@ -269,9 +269,9 @@ def _draw_overlap(counts: np.ndarray, ax: Axes, disclosure: Disclosure) -> None:
         )
     for k in range(1, 8):
         # Rounding keeps a hidden count from being worked out from the subgroups' sizes.
-        rounded = f"{max(round(counts[k], -1), min(counts[k], 10)):,}"
+        rounded = max(round(counts[k], -1), min(counts[k], 10))
         place = centres[[bool(k >> bit & 1) for bit in range(3)]].sum(axis=0)
-        text = HIDDEN if disclosure.is_small(counts[k]) else rounded
+        text = HIDDEN if disclosure.is_small(min(counts[k], rounded)) else f"{rounded:,}"
         x, y = place * (1.9 if k.bit_count() == 1 else 1.3)
         ax.text(x, y, text, ha="center", va="center")
     ax.set(xlim=(-2.2, 2.2), ylim=(-1.95, 1.4), aspect="equal")
