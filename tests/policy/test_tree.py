@@ -1,5 +1,6 @@
 from functools import cache
 from itertools import combinations
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -167,6 +168,27 @@ def test_a_saved_tree_gives_the_same_rules(tmp_path):
     loaded = fw.load(tmp_path / "tree.fw")
     assert repr(loaded.rules_) == repr(tree.rules_)
     assert (loaded.predict(table) == tree.predict(table)).all()
+
+
+@given(st.integers(0, 10**6), st.integers(2, 3), st.sampled_from([1, 150]), st.booleans())
+def test_bands_of_columns_give_the_tree_of_one_table(seed, n_actions, band_pairs, has_budget):
+    table, rewards, weights = awkward(seed, 60, n_actions)
+    table = table.assign(site=[f"site {k % 7}" for k in range(60)]).sample(
+        frac=1, axis=1, random_state=seed
+    )
+    tree = fw.PolicyTree(
+        max_levels=4, min_leaf_size=1 + seed % 3, budget=0.3 if has_budget else None
+    )
+    whole = str(tree.fit(table, rewards, weights).rules_)
+    with patch("forwhom.policy.bands.BAND_PAIRS", band_pairs):
+        assert str(tree.fit(table, rewards, weights).rules_) == whole
+
+
+def test_500_columns_are_searched_at_the_defaults():
+    X = np.random.default_rng(0).random((400, 500)).round(1)
+    X[:, 1:-1] += np.random.default_rng(1).random((400, 498))
+    helped = (X[:, 0] > 0.45) ^ (X[:, -1] > 0.35)
+    assert (fw.PolicyTree().fit(X, np.eye(2)[helped * 1]).predict(X) == helped).all()
 
 
 def test_a_finer_grid_finds_a_cut_between_quantiles():

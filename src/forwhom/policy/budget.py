@@ -12,7 +12,8 @@ import numpy as np
 from forwhom.data.features import Features
 from forwhom.data.splits import Splits
 from forwhom.data.tree import Node
-from forwhom.policy.search import Search, corners_of
+from forwhom.policy.bands import Band
+from forwhom.policy.search import Search
 
 EXACT_DEPTH = 2
 
@@ -62,12 +63,13 @@ class BudgetSearch:
             left = splits.left_sums(search.grid.totals(search.cells, self.values, rows))
             option, _, gain = self._options(left.T, limit)
             return self._stump(splits, rows, option[gain.argmax()])
-        corners = corners_of(splits, search.pairs(rows, self.values))
         best, chosen = -np.inf, (0, 0, 0)
-        for step, left in enumerate(corners):
-            total, one, other = self._share_out(left, corners[0] - left, limit)
-            if total > best + search.tolerance:
-                best, chosen = total, (step, one, other)
+        for band in Band.covering(splits):
+            corners = band.sums(search.cells, self.values, rows, search.n_jobs)
+            for step, left in zip(band.steps, corners, strict=True):
+                total, one, other = self._share_out(left, corners[0] - left, limit)
+                if total > best + search.tolerance:
+                    best, chosen = total, (step, one, other)
         step, *options = chosen
         if step == 0:
             return self._stump(splits, rows, options[0])

@@ -7,6 +7,7 @@ import numpy as np
 
 from forwhom.core.errors import InputError
 from forwhom.data.splits import Grid, Splits
+from forwhom.policy.bands import Band
 from forwhom.policy.search import EXACT_DEPTH
 
 MAX_GIGABYTES = 2.0
@@ -46,8 +47,9 @@ class Effort:
             trying *= len(splits) * min(2 ** (extra + 1) - 1, self.n_rows)
         subtree_pairs = sum(map(len, splits.alone)) * 2 * (action_pairs * len(splits)) ** 2
         trying += subtree_pairs * _PER_CELL_PAIR * min(2 ** (self.depth - 1) - 1, self.n_rows) / 4
-        numbers = self.n_channels * (self.grid.n_cells**2 + 2 * len(splits) ** 2)
-        return float(adding + trying), numbers * 8e-9
+        bands = [Band.whole(splits)] if self.depth >= EXACT_DEPTH else Band.covering(splits)
+        numbers = max(b.n_cells * self.grid.n_cells + 2 * len(b.steps) * len(splits) for b in bands)
+        return float(adding + trying), self.n_channels * numbers * 8e-9
 
     def affordable_levels(self) -> int:
         """The widest category for which trying every set of levels adds little to the wait."""

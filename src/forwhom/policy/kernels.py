@@ -11,37 +11,42 @@ from forwhom.core.jit import kernel
 
 @kernel
 def add_pairs(
-    pairs: np.ndarray, cells: np.ndarray, values: np.ndarray, rows: np.ndarray, sign: float
-) -> None:
-    """Add rows to `pairs[cell, channel, cell]`, or take them out, for every two of their cells."""
+    pairs: np.ndarray, cells: np.ndarray, values: np.ndarray, rows: np.ndarray, sign: float,
+    low: int, high: int, skipped: int,
+) -> None:  # fmt: skip
+    """Add rows to `pairs[cell, channel, cell]`, or take them out, for every two of their cells.
+
+    The first cell is 0 or of a column from `low` up to `high`, numbered without those `skipped`.
+    """
     for i in rows:
         own = cells[i]
         for c in range(values.shape[1]):
             value = sign * values[i, c]
-            for j in range(len(own)):
-                line = pairs[own[j], c]
+            for j in range(low, high + 1):
+                line = pairs[0 if j == low else np.int64(own[j]) - skipped, c]
                 for k in range(len(own)):
                     line[own[k]] += value
 
 
 @kernel
 def fill_corners(
-    corners: np.ndarray, pairs: np.ndarray, cell: np.ndarray, sign: np.ndarray, bounds: np.ndarray
-) -> None:
-    """`corners[s, channel, t]` becomes the sum over people left of both split s and split t."""
+    corners: np.ndarray, pairs: np.ndarray, own_cell: np.ndarray, own_sign: np.ndarray,
+    starts_walk: np.ndarray, cell: np.ndarray, sign: np.ndarray, bounds: np.ndarray,
+) -> None:  # fmt: skip
+    """`corners[s, channel, t]` becomes the sum over people left of both own split s and split t."""
     left = np.empty(pairs.shape[2])
     for c in range(pairs.shape[1]):
-        for walk in range(len(bounds) - 1):
-            left[:] = 0.0
-            for s in range(bounds[walk], bounds[walk + 1]):
-                moved, direction, line = pairs[cell[s], c], sign[s], corners[s, c]
-                for u in range(len(left)):
-                    left[u] += direction * moved[u]
-                for other in range(len(bounds) - 1):
-                    total = 0.0
-                    for t in range(np.uint64(bounds[other]), np.uint64(bounds[other + 1])):
-                        total += sign[t] * left[cell[t]]
-                        line[t] = total
+        for s in range(len(own_cell)):
+            if starts_walk[s]:
+                left[:] = 0.0
+            moved, direction, line = pairs[own_cell[s], c], own_sign[s], corners[s, c]
+            for u in range(len(left)):
+                left[u] += direction * moved[u]
+            for other in range(len(bounds) - 1):
+                total = 0.0
+                for t in range(np.uint64(bounds[other]), np.uint64(bounds[other + 1])):
+                    total += sign[t] * left[cell[t]]
+                    line[t] = total
 
 
 @kernel
@@ -51,13 +56,13 @@ def best_stumps(corners: np.ndarray, min_leaf: int) -> np.ndarray:
     The inner loops run across first splits, which are independent, so that they vectorise.
     An empty leaf is allowed: it stands for a split not made.
     """
-    n_splits, n_channels = corners.shape[:2]
+    n_channels, n_splits = corners.shape[1:]
     n_rewards = n_channels - (min_leaf > 1)
     best = np.full((2, n_splits), -np.inf)
     leaves = np.empty((4, n_splits))
     left, right = best[0], best[1]
     ll, lr, rl, rr = leaves[0], leaves[1], leaves[2], leaves[3]
-    for s in range(n_splits):
+    for s in range(len(corners)):
         if n_channels == 1:
             both, first = corners[s, 0], corners[0, 0]
             second, rest = both[0], first[0] - both[0]

@@ -9,10 +9,10 @@ import numpy as np
 from forwhom.core.parallel import parallel_map, parallel_stream
 from forwhom.data.splits import Grid, Splits
 from forwhom.data.tree import Node
-from forwhom.policy.kernels import add_pairs, best_stumps, best_two, fill_corners
+from forwhom.policy.bands import Band
+from forwhom.policy.kernels import best_stumps, best_two
 
 EXACT_DEPTH = 3
-BLOCK_ROWS = 2**16
 
 Rankings = tuple[np.ndarray, ...]
 
@@ -80,26 +80,15 @@ class Search:
         Given the subtree on each side, every level simply joins the side that serves it better.
         So pairs of subtrees are tried, instead of the far more numerous sets of levels.
         """
-        corners = corners_of(splits, self.pairs(rows, self.values))
-        ranking, actions = np.zeros(self.grid.n_cells), range(self.gains.shape[1] + 1)
-        for steps in splits.alone:
-            left = np.insert(corners[steps], 0, 0.0, axis=1)
-            whole = left[..., :1]
-            stumps = [left[:, a] + (whole - left)[:, b] for a, b in permutations(actions, 2)]
-            by_level = [np.maximum(whole[:, a], whole[:, b]) for a, b in combinations(actions, 2)]
-            rewards = np.ascontiguousarray(np.hstack(stumps + by_level))
-            one, other = best_two(rewards)
-            ranking[splits.cell[steps]] = rewards[:, one] - rewards[:, other]
+        ranking = np.zeros(self.grid.n_cells)
+        for band in filter(Band.alone, Band.covering(splits)):
+            corners = self._corners(band, rows)
+            for own in band.alone():
+                ranking[splits.cell[band.steps[own]]] = _leaning(corners[own], self.gains.shape[1])
         return ranking
 
-    def pairs(self, rows: np.ndarray, values: np.ndarray) -> np.ndarray:
-        def block(start: int) -> np.ndarray:
-            pairs = np.zeros((self.grid.n_cells, values.shape[1], self.grid.n_cells))
-            add_pairs(pairs, self.cells, values, rows[start : start + BLOCK_ROWS], 1.0)
-            return pairs
-
-        starts = range(0, max(len(rows), 1), BLOCK_ROWS)
-        return reduce(np.add, parallel_stream(block, starts, self.n_jobs))
+    def _corners(self, band: Band, rows: np.ndarray) -> np.ndarray:
+        return band.sums(self.cells, self.values, rows, self.n_jobs)
 
     def allows(self, counts: np.ndarray) -> np.ndarray:
         """Whether leaves of these sizes may stand. An empty one is a split not made."""
@@ -112,37 +101,48 @@ class Search:
         return np.where(self.allows(sides[..., -1]).all(axis=0), worth, -np.inf)
 
     def _two_levels(self, splits: Splits, rows: np.ndarray) -> np.ndarray:
-        return self._worth(splits, corners_of(splits, self.pairs(rows, self.values)))
+        def within(band: Band) -> np.ndarray:
+            return self._sides(band, self._corners(band, rows))
+
+        bands = Band.covering(splits)
+        # A single band runs outside the map, which leaves the threads to its rows.
+        each = (
+            map(within, bands) if len(bands) == 1 else parallel_stream(within, bands, self.n_jobs)
+        )
+        return reduce(np.maximum, each).sum(axis=0)
 
     def _three_levels(self, splits: Splits, rows: np.ndarray) -> np.ndarray:
         """Slide the first split along each walk, moving only the rows that cross it."""
-        whole = corners_of(splits, self.pairs(rows, self.values))
+        band = Band.whole(splits)
+        whole = self._corners(band, rows)
+
+        def best(corners: np.ndarray) -> float:
+            return float(self._sides(band, corners).sum(axis=0).max())
 
         def slide(walk: int) -> list[float]:
             steps = range(splits.bounds[walk], splits.bounds[walk + 1])
             own = self.cells[rows, splits.column[steps[0]] + 1]
-            pairs = np.zeros((self.grid.n_cells, whole.shape[1], self.grid.n_cells))
-            corners = np.empty_like(whole)
+            pairs, corners = band.no_pairs(whole.shape[1]), np.empty_like(whole)
             worth: list[float] = []
             for step in steps:
                 crossing = rows[own == splits.cell[step]]
                 if len(crossing) or not worth:
-                    add_pairs(pairs, self.cells, self.values, crossing, splits.sign[step])
-                    left = self._worth(splits, corners_of(splits, pairs, corners)).max()
-                    right = self._worth(splits, np.subtract(whole, corners, out=corners)).max()
+                    band.add(pairs, self.cells, self.values, crossing, splits.sign[step])
+                    left = best(band.corners(pairs, corners))
+                    right = best(np.subtract(whole, corners, out=corners))
                 worth.append(left + right)
             return worth
 
         walks = parallel_map(slide, range(1, len(splits.bounds) - 1), self.n_jobs, "Policy tree")
-        return np.concatenate([[self._worth(splits, whole).max()], *walks])
+        return np.concatenate([[best(whole)], *walks])
 
-    def _worth(self, splits: Splits, corners: np.ndarray) -> np.ndarray:
-        """The reward of the best tree of two levels under each first split."""
+    def _sides(self, band: Band, corners: np.ndarray) -> np.ndarray:
+        """The reward of the band's best split of the left, and the right, of each first split."""
         best = best_stumps(corners, self.min_leaf)
-        for steps in splits.alone:
-            left = corners[steps]
+        for own in band.alone():
+            left = corners[own]
             best = np.maximum(best, self._by_level(np.array([left, left[..., :1] - left])))
-        return best[0] + best[1]
+        return best
 
     def _by_level(self, sums: np.ndarray) -> np.ndarray:
         """The best last split of a wide category: each level takes the better of two actions.
@@ -158,7 +158,12 @@ class Search:
         return best
 
 
-def corners_of(splits: Splits, pairs: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
-    out = np.empty((len(splits), pairs.shape[1], len(splits))) if out is None else out
-    fill_corners(out, pairs, splits.cell, splits.sign, splits.bounds)
-    return out
+def _leaning(corners: np.ndarray, n_gains: int) -> np.ndarray:
+    """What each level earns under one of the best two subtrees, less under the other."""
+    left, actions = np.insert(corners, 0, 0.0, axis=1), range(n_gains + 1)
+    whole = left[..., :1]
+    stumps = [left[:, a] + (whole - left)[:, b] for a, b in permutations(actions, 2)]
+    by_level = [np.maximum(whole[:, a], whole[:, b]) for a, b in combinations(actions, 2)]
+    rewards = np.ascontiguousarray(np.hstack(stumps + by_level))
+    one, other = best_two(rewards)
+    return rewards[:, one] - rewards[:, other]
