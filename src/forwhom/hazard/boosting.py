@@ -17,7 +17,8 @@ from forwhom.hazard.rows import Rows
 from forwhom.hazard.smooth import fit_curves
 from forwhom.hazard.trees import Growth, HeldOut, Run, Tree, with_trees
 
-LARGE, _LARGE_FOLDS = 300_000, 2  # with more rows than this, two of the folds are enough
+# With more rows or events than these, two of the folds are enough.
+LARGE_ROWS, LARGE_EVENTS, _LARGE_FOLDS = 300_000, 20_000, 2
 
 
 @dataclass(frozen=True)
@@ -96,7 +97,8 @@ def fit_tuned(
         train, test = (rows.take(np.flatnonzero(part)) for part in (folds != k, folds == k))
         return [_trial(train, test, each, derive(seed, "fold", k)) for each in recipes]
 
-    tried = min(n_folds, _LARGE_FOLDS) if recipe.regularised and len(rows) > LARGE else n_folds
+    is_large = len(rows) > LARGE_ROWS or np.count_nonzero(rows.events) > LARGE_EVENTS
+    tried = min(n_folds, _LARGE_FOLDS) if recipe.regularised and is_large else n_folds
     by_fold = parallel_map(try_fold, range(tried), n_jobs, "Tuning the hazard model")
     trials = list(zip(*by_fold, strict=True))
     tables = [np.array([trial.scores for trial in each]) for each in trials]
