@@ -10,6 +10,7 @@ import pandas as pd
 from forwhom.adjust.scores import Scores, Target
 from forwhom.core.design import Design
 from forwhom.core.errors import InputError
+from forwhom.core.parallel import serial_blas
 from forwhom.core.result import Result
 from forwhom.core.weighted import standardise
 from forwhom.data.features import Features
@@ -68,6 +69,7 @@ class Balance(Result):
         return frame.assign(before=self.before.ravel(), after=self.after.ravel())
 
 
+@serial_blas()
 def propensity_weights(
     treatment: Any,
     propensity: Any,
@@ -100,6 +102,7 @@ def effective_size(weights: np.ndarray) -> float:
     return float(weights.sum() ** 2 / (weights**2).sum()) if weights.any() else 0.0
 
 
+@serial_blas()
 def balance(
     X: Any, treatment: Any, weights: Any, sample_weight: Any = None, arms: Sequence[str] = ()
 ) -> Balance:

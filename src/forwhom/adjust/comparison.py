@@ -14,6 +14,7 @@ from forwhom.adjust.nuisance import Adjuster
 from forwhom.adjust.scores import Target
 from forwhom.core.design import Design
 from forwhom.core.errors import InputError
+from forwhom.core.parallel import serial_blas
 from forwhom.core.result import Result
 from forwhom.core.seeds import RandomState, to_seed
 from forwhom.data.cohort import Treatment
@@ -90,6 +91,7 @@ class PropensityComparison(Result):
         return pd.DataFrame(rows).assign(chosen=lambda frame: frame.model == self.chosen)
 
 
+@serial_blas()
 def compare_propensity_models(
     X: Any,
     treatment: Any,

@@ -10,6 +10,7 @@ from scipy.special import logit
 from forwhom.adjust.balance import arms_and_chances, effective_size
 from forwhom.core.design import Design
 from forwhom.core.errors import InputError
+from forwhom.core.parallel import serial_blas
 from forwhom.core.result import Result
 
 
@@ -59,6 +60,7 @@ class Matching(Result):
         return pd.DataFrame(rows, columns=["arm", "people", "matched", "effective_size"])
 
 
+@serial_blas()
 def match(
     treatment: Any,
     propensity: Any,

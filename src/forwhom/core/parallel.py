@@ -8,9 +8,9 @@ back what it finds and changes nothing that it shares, since it may run on anoth
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, contextmanager
 from functools import cache, partial
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import joblib
 import sklearn  # noqa: F401  (loads the OpenMP and BLAS libraries that the controller must see)
@@ -31,9 +31,11 @@ def _libraries(api: str) -> ThreadpoolController:
     return ThreadpoolController().select(user_api=api)
 
 
-def serial_blas() -> Any:
-    """A block in which linear algebra sums in one fixed order."""
-    return _libraries("blas").limit(limits=1)
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """A block, or a decorated function, in which linear algebra sums in one fixed order."""
+    with _libraries("blas").limit(limits=1):
+        yield
 
 
 def _run(function: Callable[[Task], Outcome], task: Task) -> Outcome:
@@ -47,7 +49,8 @@ def _run(function: Callable[[Task], Outcome], task: Task) -> Outcome:
 
 
 def _run_on_worker(function: Callable[[Task], Outcome], task: Task) -> Outcome:
-    serial_blas()  # for good, since the worker's other threads may be in the middle of a task
+    # For good, since the worker's other threads may be in the middle of a task.
+    _libraries("blas").limit(limits=1)
     return _run(function, task)
 
 

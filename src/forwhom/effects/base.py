@@ -18,6 +18,7 @@ from forwhom.adjust.scores import Scores
 from forwhom.core.design import Design
 from forwhom.core.errors import ForwhomWarning, InputError
 from forwhom.core.estimate import intervals_frame
+from forwhom.core.parallel import serial_blas
 from forwhom.core.seeds import RandomState, to_seed
 from forwhom.data.cohort import Outcome
 from forwhom.data.features import Column, Features
@@ -57,6 +58,7 @@ class EffectModel(BaseEstimator):
         propensity = adjuster.propensity(self.propensity_model)
         return adjuster.scores(outcome, propensity, self.outcome_model)
 
+    @serial_blas()
     def fit(
         self,
         X: Any,

@@ -12,6 +12,7 @@ from forwhom.core.design import Design
 from forwhom.core.errors import InputError
 from forwhom.core.estimate import ALPHA, Estimate, estimates_frame
 from forwhom.core.multiplicity import Correction, correct
+from forwhom.core.parallel import serial_blas
 from forwhom.core.result import Result
 from forwhom.core.seeds import RandomState, to_seed
 from forwhom.data.cohort import benefit_sign
@@ -53,6 +54,7 @@ class LearnerComparison(Result):
         return estimates_frame(self.qini).assign(corrected_p_value=pd.Series(self.corrected))
 
 
+@serial_blas()
 def compare_learners(
     scores: Scores,
     predictions: Mapping[str, Any],

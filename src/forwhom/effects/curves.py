@@ -15,6 +15,7 @@ from forwhom.core.design import Design
 from forwhom.core.errors import InputError
 from forwhom.core.estimate import Estimate, estimates_frame
 from forwhom.core.multiplicity import band_multiplier
+from forwhom.core.parallel import serial_blas
 from forwhom.core.result import Result
 
 Area = Literal["qini", "autoc"]
@@ -55,6 +56,7 @@ class TargetingCurves(Result):
         return self.curve("toc").add_prefix("toc_").join(self.curve("qini").add_prefix("qini_"))
 
 
+@serial_blas()
 def targeting_curves(
     benefit: Any, priority: Any, design: Design | None = None, min_size: int = MIN_PEOPLE
 ) -> TargetingCurves:

@@ -12,7 +12,7 @@ from forwhom.core.design import Design
 from forwhom.core.errors import InputError
 from forwhom.core.estimate import Estimate, estimates_frame
 from forwhom.core.multiplicity import Correction, correct
-from forwhom.core.parallel import parallel_map
+from forwhom.core.parallel import parallel_map, serial_blas
 from forwhom.core.regression import INTERCEPT, Regression, least_squares
 from forwhom.core.result import Result
 from forwhom.core.seeds import derive, generator
@@ -47,6 +47,7 @@ class VariationTest(Result):
         return pd.DataFrame({"p_value": [self.p_value]}, ["the effect is the same for everyone"])
 
 
+@serial_blas()
 def variation_test(
     scores: Scores, X: Any, modifiers: Any = None, *, seed: int = 0, n_jobs: int | None = -1
 ) -> VariationTest:
@@ -132,6 +133,7 @@ class Calibration(Result):
         return estimates_frame(terms).assign(p_value=one_sided)
 
 
+@serial_blas()
 def calibration(scores: Scores, predicted: Any) -> Calibration:
     """The test is exact only if the predictions owe nothing to these people's outcomes."""
     predicted = np.asarray(predicted, float)
@@ -160,6 +162,7 @@ class Projection(Result):
         return self.fit.to_frame().assign(corrected_p=pd.Series(self.corrected_p, dtype=float))
 
 
+@serial_blas()
 def linear_projection(
     scores: Scores,
     X: Any,

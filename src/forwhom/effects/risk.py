@@ -69,6 +69,7 @@ class RiskModel(BaseEstimator):
             return self.model_.predict(Features.like(self.columns_, X).select(self.selected_))
 
 
+@serial_blas()
 def auroc(y: Any, predicted: Any, design: Design | None = None) -> Estimate:
     """The chance that someone with the event is ranked above someone without, ties counting half.
 
@@ -112,6 +113,7 @@ class RiskAgainstResponse(Result):
         return estimates_frame({name: getattr(self, name) for name in names})
 
 
+@serial_blas()
 def risk_against_response(
     scores: Scores, effect: Any, outcome: Any, better: Literal["lower", "higher"]
 ) -> RiskAgainstResponse:

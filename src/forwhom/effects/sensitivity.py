@@ -17,6 +17,7 @@ from forwhom.adjust.scores import Scores, Target
 from forwhom.core.design import Design
 from forwhom.core.errors import InputError
 from forwhom.core.estimate import LEVEL, Estimate
+from forwhom.core.parallel import serial_blas
 from forwhom.core.result import Result
 
 LOG_RATIO_PER_SD = 0.91  # VanderWeele and Ding's conversion of a standardised difference
@@ -179,6 +180,7 @@ class Sensitivity(Result):
         return pd.Series(rows).to_frame("value")
 
 
+@serial_blas()
 def hidden_confounding(scores: Scores, target: Target = "all") -> Sensitivity:
     """E-values and robustness values of the average effect in a fitted model's `scores_`."""
     if scores.n_arms != 2:

@@ -85,6 +85,7 @@ class Explanation(Result):
         )
 
 
+@serial_blas()
 def explain(
     model: Any,
     X: Any,

@@ -13,7 +13,7 @@ from forwhom.adjust.scores import Scores
 from forwhom.core.errors import InputError
 from forwhom.core.estimate import Estimate, estimates_frame
 from forwhom.core.jit import kernel
-from forwhom.core.parallel import parallel_map
+from forwhom.core.parallel import parallel_map, serial_blas
 from forwhom.core.result import Result
 from forwhom.core.seeds import RandomState, generator, to_seed
 from forwhom.data.cohort import benefit_sign
@@ -47,6 +47,7 @@ class Uplift(Result):
         return estimates_frame({"Qini per person": self.qini, **rows})
 
 
+@serial_blas()
 def uplift(
     scores: Scores,
     predicted: Any,

@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from forwhom.core.arguments import check_count
 from forwhom.core.errors import ForwhomWarning, InputError
+from forwhom.core.parallel import serial_blas
 from forwhom.core.seeds import RandomState, derive, to_seed
 from forwhom.data import coding
 from forwhom.data.bins import MAX_BINS
@@ -99,6 +100,7 @@ class HazardBooster(BaseEstimator):
         chosen = SpellRoles.of(named | design | roles, list(table.columns))
         return self.fit_spells(_read(table, chosen), chosen)
 
+    @serial_blas()
     def fit_spells(self, spells: Spells, roles: SpellRoles, horizon: float | None = None) -> Self:
         """Fit on follow-up that has been read already."""
         if not spells.n_events:
@@ -201,12 +203,14 @@ class HazardBooster(BaseEstimator):
         frame.loc[known, "risk"] = self.risk(features, horizon, times)
         return frame.set_axis(table.index)
 
+    @serial_blas()
     def score(self, rows: Any) -> float:
         """The log-likelihood of other follow-up, per subject. Higher is better."""
         spells = self._spells(rows)
         weights, terms = spells.design.weights, validation.log_likelihood(self._model(), spells)
         return float(np.sum(weights * terms) / weights[spells.first_rows].sum())
 
+    @serial_blas()
     def validate(
         self, rows: Any, horizon: float | None = None, at: Any = None, min_cell: int = 11
     ) -> validation.Validation:
@@ -223,6 +227,7 @@ class HazardBooster(BaseEstimator):
 
         return validation.validate(spells, fit, times, horizon, min_cell, self._seed(), self.n_jobs)
 
+    @serial_blas()
     def profile(self, rows: Any, along: str, by: str | None = None, min_cell: int = 11) -> Profile:
         """The hazard along a covariate or "time", within levels of another, on the fitted rows."""
         return self.bootstrap(rows).profile(along, by, min_cell)
@@ -237,6 +242,7 @@ class HazardBooster(BaseEstimator):
 
         return Bootstrap.of(self._spells(rows), self._model(), fit, self._seed(), self.n_jobs)
 
+    @serial_blas()
     def interactions(
         self, rows: Any, check: Sequence[tuple[str, str]] = (), min_cell: int = 11
     ) -> Interactions:

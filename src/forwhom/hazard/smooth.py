@@ -10,7 +10,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import special
 
-from forwhom.core.parallel import serial_blas
 from forwhom.hazard.model import LogHazard
 from forwhom.hazard.rows import Rows
 
@@ -60,12 +59,8 @@ def fit_curves(rows: Rows) -> LogHazard:
     constant = LogHazard.constant(rows)
     if not rows.events.any():
         return constant
-    with serial_blas():  # the matrices are small, and threads only wait for each other
-        # On a copy, the exposure's cached matrix is freed before the trees need the memory.
-        return _settle(replace(rows, exposure=replace(rows.exposure)), constant)
-
-
-def _settle(rows: Rows, constant: LogHazard) -> LogHazard:
+    # On a copy, the exposure's cached matrix is freed before the trees need the memory.
+    rows = replace(rows, exposure=replace(rows.exposure))
     exposure, codes, total = rows.exposure, rows.codes, rows.events.sum()
     risk = rows.weights * np.exp(rows.offset + constant.curves[-1, 0])
     terms = _terms(rows, risk)

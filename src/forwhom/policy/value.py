@@ -12,6 +12,7 @@ from forwhom.core.design import Design
 from forwhom.core.errors import InputError
 from forwhom.core.estimate import ALPHA, Estimate, estimates_frame
 from forwhom.core.multiplicity import romano_wolf
+from forwhom.core.parallel import serial_blas
 from forwhom.core.result import Result
 from forwhom.policy.tree import action_costs
 
@@ -75,6 +76,7 @@ class PolicyComparison(Result):
         return table.assign(corrected_p=np.array([p.p_value for p in self.policies], float))
 
 
+@serial_blas()
 def compare_policies(
     scores: Scores,
     rules: Mapping[str, Any],

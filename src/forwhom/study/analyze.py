@@ -24,6 +24,7 @@ from forwhom.study.stage import Stage
 from forwhom.study.study_file import StudyFile
 
 
+@serial_blas()
 def analyze(
     table: Any, *, propensity_model: Any = None, outcome_model: Any = None, **options: Any
 ) -> Study:
@@ -37,30 +38,29 @@ def analyze(
     source = StudyFile.of("analyze", chosen, table, **own_models)
     announce("Reading the table")
     table = read_table(table, chosen, _columns_used(chosen))
-    with serial_blas():
-        cohort = prepare.cohort_of(table, chosen)
-        policies.check(cohort, chosen)
-        adjusted = prepare.adjust(table, chosen, propensity_model, outcome_model, cohort)
-        whole, stage, model = adjusted.whole, None, None
-        if not (too_small := prepare.too_small(whole.cohort)):
-            stage = prepare.with_effect_models(prepare.split(table, chosen, whole, outcome_model))
-            model = prepare.fit_effect_model(whole, chosen)
-        means = averages.run(adjusted, chosen)
-        comparisons = tuple(
-            _compare(arm, each, adjusted, stage, chosen) for arm, each in enumerate(means, start=1)
-        )
-        return Study(
-            chosen,
-            source,
-            adjusted,
-            stage,
-            too_small,
-            model,
-            overview.run(adjusted, means, model, chosen, **own_models),
-            shapes.run(adjusted, chosen, outcome_model),
-            comparisons,
-            policies.run(stage) if stage else None,
-        )
+    cohort = prepare.cohort_of(table, chosen)
+    policies.check(cohort, chosen)
+    adjusted = prepare.adjust(table, chosen, propensity_model, outcome_model, cohort)
+    whole, stage, model = adjusted.whole, None, None
+    if not (too_small := prepare.too_small(whole.cohort)):
+        stage = prepare.with_effect_models(prepare.split(table, chosen, whole, outcome_model))
+        model = prepare.fit_effect_model(whole, chosen)
+    means = averages.run(adjusted, chosen)
+    comparisons = tuple(
+        _compare(arm, each, adjusted, stage, chosen) for arm, each in enumerate(means, start=1)
+    )
+    return Study(
+        chosen,
+        source,
+        adjusted,
+        stage,
+        too_small,
+        model,
+        overview.run(adjusted, means, model, chosen, **own_models),
+        shapes.run(adjusted, chosen, outcome_model),
+        comparisons,
+        policies.run(stage) if stage else None,
+    )
 
 
 def _compare(

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from forwhom.core.errors import InputError
+from forwhom.core.parallel import serial_blas
 from forwhom.data import checks, heart
 from forwhom.data.features import label_of
 from forwhom.data.files import Table, read_table
@@ -77,6 +78,7 @@ class HazardStudy(Published):
         }
 
 
+@serial_blas()
 def analyze_hazard(data: Any, **options: Any) -> HazardStudy:
     """Fit, judge and explain a hazard model of a table or file. The options are the command's."""
     chosen = HazardOptions.parse(options)

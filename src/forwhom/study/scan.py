@@ -87,6 +87,7 @@ class ScanStudy(Published):
         return scan_report([people_section(people), *found, *checks], [w for *_, w in people])
 
 
+@serial_blas()
 def scan(table: Any, *, outcome_model: Any = None, **options: Any) -> ScanStudy:
     """Find subgroups in which a treatment's effect, or the treated's outcome, is unusual.
 
@@ -105,10 +106,9 @@ def scan(table: Any, *, outcome_model: Any = None, **options: Any) -> ScanStudy:
     table = read_table(table, chosen, used)
     _check_treatments(table, chosen.treatment)
     models = own.get("propensity_models", chosen.propensity_models)
-    with serial_blas():
-        scanned = {
-            name: _scan_one(table, name, chosen, models, outcome_model) for name in chosen.treatment
-        }
+    scanned = {
+        name: _scan_one(table, name, chosen, models, outcome_model) for name in chosen.treatment
+    }
     return ScanStudy(chosen, source, scanned)
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from forwhom.adjust.scores import Scores
 from forwhom.core.multiplicity import Correction
-from forwhom.core.parallel import parallel_map
+from forwhom.core.parallel import parallel_map, serial_blas
 from forwhom.core.result import Result
 from forwhom.core.seeds import derive, generator
 from forwhom.data.features import Column, Features
@@ -55,6 +55,7 @@ class CausalTree(Result):
         return self.leaves.to_frame().assign(rule=[str(rule) for rule, _ in self.root.leaves()])
 
 
+@serial_blas()
 def causal_tree(
     discovery: tuple[Any, Scores],
     confirmation: tuple[Any, Scores],

@@ -11,6 +11,7 @@ from forwhom.adjust.average import risk_ratio
 from forwhom.adjust.scores import Scores
 from forwhom.core.estimate import Estimate, estimates_frame
 from forwhom.core.multiplicity import Correction, correct, joint_test
+from forwhom.core.parallel import serial_blas
 from forwhom.core.result import Result
 from forwhom.data.features import Features
 from forwhom.data.fitting import one_per_row
@@ -72,6 +73,7 @@ class GroupEffects(Result):
         return estimates_frame(pairs).assign(corrected_p=[c.corrected_p for c in self.contrasts])
 
 
+@serial_blas()
 def group_effects(
     scores: Scores, groups: Any, correction: Correction = "romano-wolf", seed: int = 0
 ) -> GroupEffects:
@@ -80,6 +82,7 @@ def group_effects(
     return compare_groups(scores, by_column(column, column.names[0]), correction, seed)
 
 
+@serial_blas()
 def effects_by_baseline_risk(
     scores: Scores, correction: Correction = "romano-wolf", seed: int = 0, min_size: int = 11
 ) -> GroupEffects:

@@ -10,6 +10,7 @@ import pandas as pd
 from forwhom.adjust.scores import Scores
 from forwhom.core.errors import InputError
 from forwhom.core.multiplicity import Correction
+from forwhom.core.parallel import serial_blas
 from forwhom.core.result import Result
 from forwhom.core.weighted import mean_and_spread
 from forwhom.data.features import Features
@@ -42,6 +43,7 @@ class EffectProfile(Result):
         return table.join(self.at_median.set_axis(table.index).add_prefix("at_median_"))
 
 
+@serial_blas()
 def effect_along(
     scores: Scores,
     X: Any,
@@ -116,6 +118,7 @@ class Quintiles(Result):
         return self.effects.to_frame().assign(predicted=self.predicted)
 
 
+@serial_blas()
 def effect_quintiles(
     scores: Scores,
     X: Any,

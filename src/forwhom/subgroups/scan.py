@@ -9,7 +9,7 @@ import pandas as pd
 
 from forwhom.core.design import Design
 from forwhom.core.errors import InputError
-from forwhom.core.parallel import parallel_map
+from forwhom.core.parallel import parallel_map, serial_blas
 from forwhom.core.result import Result
 from forwhom.core.seeds import RandomState, generator, to_seed
 from forwhom.data.cohort import is_binary
@@ -50,6 +50,7 @@ class Subset(Result):
         return frame.astype({"rule": str}).dropna(axis=1)
 
 
+@serial_blas()
 def scan_subsets(
     X: Any,
     y: Any,
