@@ -42,6 +42,14 @@ def interaction(rng, n):
     return simulated_study("smooth", n, rng.integers(2**31), p=10)
 
 
+def masked(rng, n):
+    """Two pairs of columns confound together, and none of the four alone."""
+    x = rng.normal(size=(n, 12))
+    frail = 0.5 * x[:, 0] + 0.5 * x[:, 7] * x[:, 9] + 0.4 * np.sign(x[:, 2]) * x[:, 5]
+    w, tau = rng.random(n) < special.expit(frail), 1 + 0.5 * x[:, 3]
+    return table(x, w=w, y=0.7 * frail + w * tau + rng.normal(size=n), tau=tau)
+
+
 def diffuse(rng, n):
     """Forty covariates, each a slight confounder."""
     x = rng.normal(size=(n, 40))
@@ -113,6 +121,14 @@ def dose(rng, n):
     return table(x, w=w, y=1.5 * frail + w * tau + rng.normal(size=n), tau=tau)
 
 
+def uneven_dose(rng, n):
+    """Doses vary most where they matter most. Two columns confound together, and not apart."""
+    x = rng.uniform(-1, 1, (n, 8))
+    frail, tau = np.sin(2 * x[:, 0]) + x[:, 1] * x[:, 2], 1 + 0.6 * x[:, 3] + 0.4 * x[:, 4]
+    w = 3 + frail + rng.normal(size=n) * np.exp(0.4 * x[:, 3] + 0.3 * x[:, 4])
+    return table(x, w=w, y=frail + w * tau + 2 * rng.normal(size=n), tau=tau)
+
+
 def missing(rng, n):
     """Those who gain most are the likeliest to have no outcome."""
     study = continuous(rng, n)
@@ -130,6 +146,7 @@ CASES = {
     "heavy tails": (partial(continuous, noise=lambda rng, n: rng.standard_t(2.5, n)), 1000, {}),
     "weak overlap": (partial(continuous, strength=2.5), 1000, {}),
     "strong confounding by an interaction": (interaction, 1000, {}),
+    "interactions with no main effects": (masked, 1000, {}),
     "40 slight confounders": (diffuse, 1000, {}),
     "binary outcome": (binary, 1000, {}),
     "binary outcome, text and gaps": (messy, 1000, {}),
@@ -140,6 +157,7 @@ CASES = {
     "time to event, 8 tied times": (partial(survival, step=0.25), 1000, TIMED),
     "three arms": (arms, 1000, {"control": 0}),
     "dose": (dose, 1000, {"dose": True}),
+    "dose, with an uneven spread": (uneven_dose, 1000, {"dose": True}),
     "missing outcomes": (missing, 1000, {}),
 }
 

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from scipy.special import expit
 
+import forwhom as fw
 from forwhom.adjust.remainder import MOST_NOISE, remainder
 from forwhom.adjust.scores import Scores
 from forwhom.core.design import Design
@@ -72,3 +73,14 @@ def test_a_trial_is_left_alone():
     features, errors, scores = half_adjusted("a product", 500)
     scores.propensity[:] = 0.5
     assert not remainder(features, errors, scores, 0).any()
+
+
+@pytest.mark.parametrize(("dose", "model"), [(False, None), (True, None), (True, "linear")])
+def test_columns_that_confound_only_together_are_adjusted_for(dose, model):
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-1.7, 1.7, (1500, 100))
+    frail = 0.6 * x[:, 0] + 0.8 * x[:, 77] * x[:, 94]
+    w = frail + rng.normal(size=1500) if dose else rng.random(1500) < expit(frail)
+    forest = fw.CausalForest(200, propensity_model=model)
+    found = forest.fit(x, frail + w + rng.normal(size=1500), w, dose=dose).scores_.average()
+    assert abs(found.estimate - 1) < 2.5 * found.se < 0.25

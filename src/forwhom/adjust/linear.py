@@ -9,13 +9,14 @@ from scipy.special import expit
 from sklearn.base import BaseEstimator
 from sklearn.linear_model import LogisticRegression
 
+from forwhom.adjust.pairs import SCREENED_COLUMNS, SCREENED_ROWS, clear_pairs, product_strength
 from forwhom.core.design import Design
 from forwhom.data.cohort import is_binary
 from forwhom.data.features import Features
 from forwhom.data.indicators import MAX_LEVELS, Indicators
 
 LINEAR_ROWS, LINEAR_CELLS = 25_000, 6_000_000  # a fit reads a sample of at most this size
-LEADERS, MOST_SHAPED = 6, 100
+LEADERS, MOST_SHAPED, MOST_PAIRS = 6, 100, 10
 PREDICTED_ROWS, EXPANDED_ROWS = 10_000, 2000  # at a time, to bound the matrices
 
 
@@ -63,7 +64,8 @@ class LinearLearner(BaseEstimator):
     """Ridge or ridge-logistic regression.
 
     With `curved`, each number may bend at its tertiles, and the few columns most tied to the
-    target interact in pairs and are shrunk less than the others.
+    target interact in pairs and are shrunk less than the others. Any other pair that clearly
+    predicts the residuals then joins them.
     """
 
     def __init__(
@@ -84,9 +86,15 @@ class LinearLearner(BaseEstimator):
         plain, weights = self.indicators_.transform(features), design.weights
         self._learn_scales(plain)
         self._learn_shapes(plain, target)
+        self.pairs_ = np.empty((0, 2), int)
         matrix = self._expand(plain)
-        del plain
         penalty, self.coef_, self.intercept_ = tuned_ridge(matrix, target, weights)
+        if self.curved:
+            self._learn_pairs(plain, target - matrix @ self.coef_ - self.intercept_)
+        if len(self.pairs_):
+            matrix = self._expand(plain)
+            penalty, self.coef_, self.intercept_ = tuned_ridge(matrix, target, weights)
+        del plain
         # Where the columns say nothing at all, the mean stands, and Newton's method would complain.
         self.binary_ = is_binary(target) and np.ptp(matrix @ self.coef_) > 1e-6
         if self.binary_:
@@ -125,6 +133,13 @@ class LinearLearner(BaseEstimator):
         self.bent_ = bent[_has_many_values(plain[:, bent]) & self.curved]
         self.knots_ = np.quantile(plain[:, self.bent_], [1 / 3, 2 / 3], axis=0)
 
+    def _learn_pairs(self, plain: np.ndarray, residuals: np.ndarray) -> None:
+        rows = slice(None, None, -(-len(plain) // SCREENED_ROWS))
+        columns = np.flatnonzero(~self.is_arm_)[:SCREENED_COLUMNS]
+        table = ((plain[rows] - self.mean_) / self.scale_).T[columns]
+        strength = product_strength(table, residuals[rows])
+        self.pairs_ = columns[clear_pairs(strength, self.indicators_.source[columns])[:MOST_PAIRS]]
+
     def _expand(self, plain: np.ndarray) -> np.ndarray:
         # Beyond the training range a line is a guess, and one wild value would ruin the blend.
         plain.clip(self.low_, self.high_, out=plain)
@@ -134,6 +149,7 @@ class LinearLearner(BaseEstimator):
         parts += [0.7 * self.emphasis_[self.bent_] * bend for bend in bends]
         one, other = (self.leaders_[k] for k in np.triu_indices(len(self.leaders_), 1))
         parts.append(0.4 * standard[:, one] * standard[:, other])
+        parts.append(2 * standard[:, self.pairs_].prod(axis=2))
         if self.by_last:
             arms, others = standard[:, self.is_arm_], standard[:, self.shaped_]
             # The treatment itself is all but free of the penalty, and its interactions are not.

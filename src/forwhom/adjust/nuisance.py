@@ -191,7 +191,6 @@ class Adjuster:
             values = self.completed(values, own)
         mean = self.predict(model, values, "Modelling the outcome")
         y, w = values - mean, dose - propensity[:, 1]
-        spread = self.dose_variance(w)
         work: dict[str, Any] = {"seed": derive(self.seed, "slope"), "n_jobs": self.n_jobs}
         forest = grow(
             Binned.of(self.features), y, self.design, treatment=w, n_trees=200, min_leaf=20, **work
@@ -201,8 +200,22 @@ class Adjuster:
         parts = (propensity, dose, values, self.folds, self.design, bounds)
         scores, errors = Scores(expected, expected, *parts, is_dose=True), y - slope * w
         if model is BLEND:
-            errors -= self._remainder(errors, scores)
-        return replace(scores, values=np.outer(slope + w * errors / spread, [0, 1]))
+            correction = self._dose_correction(errors, w, scores)
+        else:
+            correction = w * errors / self.dose_variance(w)
+        return replace(scores, values=np.outer(slope + correction, [0, 1]))
+
+    def _dose_correction(self, errors: np.ndarray, w: np.ndarray, scores: Scores) -> np.ndarray:
+        """What each slope's residuals add to it, less what our own models shrank away."""
+        both = np.column_stack([errors, w])
+        errors, closer = (both - self._remainder(both, scores)).T
+        # Unless the dose's model missed something large, its correction is mostly noise.
+        w = min(w, closer, key=lambda each: np.average(each**2, weights=self.design.weights))
+        spread = self.dose_variance(w)
+        # The slope's error survives where the variance is misjudged, as if w * w were a dose.
+        squared = replace(scores, received=w * w, propensity=np.c_[1 - spread, spread])
+        missed = self._remainder(w * errors / spread, squared)
+        return missed + w * (errors - missed * w) / spread
 
     def for_averages(self, scores: Scores, model: Any = None) -> Scores:
         """Trade a little noise for less bias. A user's outcome `model` is left as it is."""
@@ -212,8 +225,8 @@ class Adjuster:
         return scores.with_remainder(self._remainder(errors, scores))
 
     def _remainder(self, errors: np.ndarray, scores: Scores) -> np.ndarray:
-        seed = derive(self.seed, "remainder")
-        return remainder(self.features, errors[:, None], scores, seed)[:, 0]
+        seed, columns = derive(self.seed, "remainder"), errors.reshape(len(errors), -1)
+        return remainder(self.features, columns, scores, seed).reshape(errors.shape)
 
     def dose_variance(self, residual: np.ndarray) -> np.ndarray:
         """How much the dose varies among like people."""

@@ -6,12 +6,14 @@ its noise averages out of a mean while the bias goes. This is a second-order cor
 sense of Robins, Li, Tchetgen and van der Vaart (2008).
 """
 
+from dataclasses import dataclass
 from itertools import combinations, product
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.polynomial.legendre import legvander
 
+from forwhom.adjust.pairs import SCREENED_COLUMNS, SCREENED_ROWS, clear_pairs, product_strength
 from forwhom.adjust.scores import Scores
 from forwhom.core.design import Design
 from forwhom.core.parallel import serial_blas
@@ -22,11 +24,13 @@ from forwhom.forest.grow import Binned, grow
 
 MOST_TERMS, MOST_DEGREE = 150, 6
 PAIRED_COLUMNS, PAIRED_FACTORS = 6, 12
-SURVEYED_ROWS, BLOCK_ROWS, FOLDS = 4000, 5000, 20
+SCREENED_FACTORS, NEARBY_FACTORS = 150, 3
+BLOCK_ROWS, FOLDS = 5000, 20
 MOST_NOISE = 0.25  # the share that the correction may add to the residuals' variance
 
 
-class _Factor(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class _Factor:
     """A function of one column, as its value in each bin. The likelier to matter, the `weight`."""
 
     column: int
@@ -34,24 +38,33 @@ class _Factor(NamedTuple):
     weight: float
 
 
+Term = tuple[_Factor, ...]
+
+
+@serial_blas()
 def remainder(features: Features, errors: np.ndarray, scores: Scores, seed: int) -> np.ndarray:
     """Each person's expected `errors`, people by outcomes, as learnt from other clusters.
 
-    The terms are chosen by the propensity in `scores`, and never by an outcome.
+    Every outcome gets the same terms, and only the first has a say in them.
     """
     design, chances = scores.design, scores.propensity
     steering = chances[:, 1:] if scores.is_dose else np.log(chances[:, 1:] / chances[:, :1])
     n_terms = int(min(1.6 * np.sqrt(len(design)), len(design) / 6, MOST_TERMS))
     if n_terms == 0 or not np.ptp(steering, axis=0).any():  # as in a trial
         return np.zeros_like(errors)
-    rows = sample_rows(len(design), SURVEYED_ROWS, seed)
+    rows = sample_rows(len(design), SCREENED_ROWS, seed)
     binned = Binned.of(features.take(rows))
-    terms = _terms(binned, _relevance(binned, steering[rows], seed), n_terms)
+    relevance = _relevance(binned, steering[rows], seed)
+    order = np.argsort(-relevance, kind="stable")[:SCREENED_COLUMNS]
+    factors = [_factors(binned, j, relevance[j])[:n_terms] for j in order]
+    received = scores.received[rows, None]
+    took = received if scores.is_dose else received == np.arange(1, scores.n_arms)
+    missed = _missed(binned, factors, took - chances[rows, 1:], errors[rows, 0])
+    terms = list(dict.fromkeys(missed[: n_terms // 2] + _likeliest(factors)[:n_terms]))
     used = {factor.column for term in terms for factor in term}
     codes = {j: binned.bins.codes(j, features.values[:, j]) for j in used}
-    with serial_blas():
-        fitted = _held_out(terms, codes, errors, design, seed)
-        return fitted * _affordable(fitted, errors, design.weights)
+    fitted = _held_out(terms, codes, errors, design, seed)
+    return fitted * _affordable(fitted, errors, design.weights)
 
 
 def _relevance(binned: Binned, steering: np.ndarray, seed: int) -> np.ndarray:
@@ -60,14 +73,29 @@ def _relevance(binned: Binned, steering: np.ndarray, seed: int) -> np.ndarray:
     return np.sqrt(np.mean([each.trees.importance() for each in forests], axis=0) + 1e-3)
 
 
-def _terms(binned: Binned, relevance: np.ndarray, count: int) -> list[tuple[_Factor, ...]]:
-    """The likeliest single factors and products of two."""
-    order = np.argsort(-relevance, kind="stable")[:count]
-    factors = [_factors(binned, j, relevance[j])[:count] for j in order]
-    terms: list[tuple[_Factor, ...]] = [(factor,) for each in factors for factor in each]
+def _likeliest(factors: list[list[_Factor]]) -> list[Term]:
+    """Single factors and products of two, in order of how much they seem to steer the treatment."""
+    terms: list[Term] = [(factor,) for each in factors for factor in each]
     for one, other in combinations(factors[:PAIRED_COLUMNS], 2):
         terms += product(one[:PAIRED_FACTORS], other[:PAIRED_FACTORS])
-    return sorted(terms, key=lambda term: -np.prod([factor.weight for factor in term]))[:count]
+    return sorted(terms, key=lambda term: -np.prod([factor.weight for factor in term]))
+
+
+def _missed(
+    binned: Binned, factors: list[list[_Factor]], surprises: np.ndarray, errors: np.ndarray
+) -> list[Term]:
+    """Products that still predict the residuals of treatment and outcome, the clearest first."""
+    pool = [f for each in factors for f in each[: max(SCREENED_FACTORS // len(factors), 1)]]
+    table = np.array([factor.values[binned.codes[factor.column]] for factor in pool])
+    table = table.reshape(len(pool), len(errors))
+    by_arm = [product_strength(table, each) for each in surprises.T]
+    strength = product_strength(table, errors) + np.max(by_arm, axis=0)
+    leading = {each[0].column: each[:NEARBY_FACTORS] for each in factors if each}
+    terms: list[Term] = []
+    for one, other in clear_pairs(strength, [factor.column for factor in pool]):
+        a, b = pool[one], pool[other]
+        terms += [(a, b), *product(leading[a.column], leading[b.column])]
+    return list(dict.fromkeys(terms))
 
 
 def _factors(binned: Binned, j: int, relevance: float) -> list[_Factor]:
@@ -88,7 +116,7 @@ def _factors(binned: Binned, j: int, relevance: float) -> list[_Factor]:
 
 
 def _held_out(
-    terms: list[tuple[_Factor, ...]],
+    terms: list[Term],
     codes: dict[int, np.ndarray],
     errors: np.ndarray,
     design: Design,

@@ -52,6 +52,8 @@ class CausalForest(EffectModel):
 
     def _scores(self, adjuster: Adjuster, outcome: Outcome) -> Scores:
         check_settings(self.n_trees, self.min_leaf)
+        if adjuster.treatment.is_dose:  # a slope is only as good as the model of the dose
+            return super()._scores(adjuster, outcome)
         blend = (
             "constant",
             LinearLearner(max_rows=8000),
