@@ -58,6 +58,22 @@ def diffuse(rng, n):
     return table(x, w=w, y=frail + 0.5 * frail.clip(min=0) + w * tau + rng.normal(size=n), tau=tau)
 
 
+def drawn_at_random(rng, n):
+    """Each study has six confounding terms of its own: a shape in one column, or in each of two."""
+    x = rng.normal(size=(n, 15))
+    x[:, 1:] += 0.3 * x[:, :-1]
+    shapes = [np.positive, np.abs, np.tanh, np.sin, lambda v: v > 0.7, lambda v: v.clip(min=0)]
+    terms = []
+    for size in rng.choice([1, 2], 6, p=[0.7, 0.3]):
+        columns = rng.choice(14, size, replace=False)
+        term = np.prod([shapes[rng.integers(6)](x[:, j]) for j in columns], axis=0)
+        terms.append((term - term.mean()) / term.std())
+    steering = rng.uniform(0.1, 0.5, 6) @ np.array(terms)
+    w, tau = rng.random(n) < 0.05 + 0.9 * special.expit(steering), np.ones(n)
+    y = rng.uniform(0.1, 0.7, 6) @ np.array(terms) + w * tau + rng.normal(size=n)
+    return table(x, w=w, y=y, tau=tau)
+
+
 def binary(rng, n, base=-1.0):
     x, frail = people(rng, n)
     w = rng.random(n) < special.expit(frail)
@@ -159,6 +175,7 @@ CASES = {
     "dose": (dose, 1000, {"dose": True}),
     "dose, with an uneven spread": (uneven_dose, 1000, {"dose": True}),
     "missing outcomes": (missing, 1000, {}),
+    "confounding drawn at random": (drawn_at_random, 1000, {}),
 }
 
 
