@@ -30,3 +30,11 @@ def test_the_curved_learner_finds_a_product_of_columns_that_do_nothing_alone():
     model = LinearLearner(curved=True).fit(Features.of(x[:1000]), y, Design.of(1000))
     assert model.pairs_[0].tolist() == [31, 52]
     assert np.mean((model.predict(Features.of(x[1000:])) - truth[1000:]) ** 2) < 0.25
+
+
+def test_people_with_next_to_no_weight_choose_no_pair():
+    rng = np.random.default_rng(0)
+    x, counts = rng.uniform(-1.7, 1.7, (2000, 20)), np.arange(2000) < 1000
+    y = x[:, :8].sum(axis=1) + ~counts * x[:, 11] * x[:, 15] + rng.normal(size=2000)
+    design = Design.of(2000, np.where(counts, 1, 1e-6))
+    assert not len(LinearLearner(curved=True).fit(Features.of(x), y, design).pairs_)

@@ -84,3 +84,12 @@ def test_columns_that_confound_only_together_are_adjusted_for(dose, model):
     forest = fw.CausalForest(200, propensity_model=model)
     found = forest.fit(x, frail + w + rng.normal(size=1500), w, dose=dose).scores_.average()
     assert abs(found.estimate - 1) < 2.5 * found.se < 0.25
+
+
+def test_the_outcomes_of_people_with_no_weight_change_nothing():
+    counts = np.arange(2000) < 1000
+    features, errors, scores = half_adjusted("a level", 2000, weights=counts * 1.0)
+    product = (features["u"] - 0.5) * (features["z"] - 0.5)
+    changed = errors + (50 * ~counts * product)[:, None]
+    before, after = (remainder(features, each, scores, 0) for each in (errors, changed))
+    assert after == pytest.approx(before)

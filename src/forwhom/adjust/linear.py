@@ -90,7 +90,7 @@ class LinearLearner(BaseEstimator):
         matrix = self._expand(plain)
         penalty, self.coef_, self.intercept_ = tuned_ridge(matrix, target, weights)
         if self.curved:
-            self._learn_pairs(plain, target - matrix @ self.coef_ - self.intercept_)
+            self._learn_pairs(plain, weights * (target - matrix @ self.coef_ - self.intercept_))
         if len(self.pairs_):
             matrix = self._expand(plain)
             penalty, self.coef_, self.intercept_ = tuned_ridge(matrix, target, weights)

@@ -59,7 +59,9 @@ def remainder(features: Features, errors: np.ndarray, scores: Scores, seed: int)
     factors = [_factors(binned, j, relevance[j])[:n_terms] for j in order]
     received = scores.received[rows, None]
     took = received if scores.is_dose else received == np.arange(1, scores.n_arms)
-    missed = _missed(binned, factors, took - chances[rows, 1:], errors[rows, 0])
+    weights = design.weights[rows]
+    surprises = (took - chances[rows, 1:]) * weights[:, None]
+    missed = _missed(binned, factors, surprises, errors[rows, 0] * weights)
     terms = list(dict.fromkeys(missed[: n_terms // 2] + _likeliest(factors)[:n_terms]))
     used = {factor.column for term in terms for factor in term}
     codes = {j: binned.bins.codes(j, features.values[:, j]) for j in used}

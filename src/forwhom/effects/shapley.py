@@ -139,18 +139,15 @@ def _representatives(
     def standard(matrix: np.ndarray) -> np.ndarray:
         return (matrix - share @ matrix) / np.maximum(matrix.std(axis=0), 1e-12)
 
-    with serial_blas():
-        plain = standard(
-            np.column_stack([Indicators.fit(sample).transform(sample), predictions[rows]])
-        )
-        moments = np.hstack([plain, 0.3 * standard(plain**2)]) / np.sqrt(plain.shape[1])
-        lengths, total = np.sum(moments**2, axis=1), np.zeros(moments.shape[1])
-        uses, picks = np.zeros(len(rows)), []
-        for turn in range(1, count + 1):
-            # The last term spreads the picks, so that with enough draws everyone has their share.
-            picks.append(np.argmin(lengths + 2 * moments @ total + 2 * (uses - turn * share)))
-            total += moments[picks[-1]]
-            uses[picks[-1]] += 1
+    plain = standard(np.column_stack([Indicators.fit(sample).transform(sample), predictions[rows]]))
+    moments = np.hstack([plain, 0.3 * standard(plain**2)]) / np.sqrt(plain.shape[1])
+    lengths, total = np.sum(moments**2, axis=1), np.zeros(moments.shape[1])
+    uses, picks = np.zeros(len(rows)), []
+    for turn in range(1, count + 1):
+        # The last term spreads the picks, so that with enough draws everyone has their share.
+        picks.append(np.argmin(lengths + 2 * moments @ total + 2 * (uses - turn * share)))
+        total += moments[picks[-1]]
+        uses[picks[-1]] += 1
     return rows[picks]
 
 

@@ -95,7 +95,8 @@ def adjustment_methods(setting: Setting, is_trimmed: bool, wording: Wording) -> 
     if outcome is None and not setting.is_trial:
         sentences.append(
             "A second-order bias correction regressed the outcome's residuals, out of fold, on the "
-            "covariates that most predicted treatment."
+            "covariates that most predicted treatment, and on products of covariates that "
+            "predicted the residuals."
         )
     if np.isnan(cohort.features.values).any():
         sentences.append("People with missing covariates were kept, with missingness as a value.")
