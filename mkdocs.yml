@@ -1,8 +1,5 @@
 site_name: forwhom
 site_description: What works, for whom, and when
-theme:
-  name: readthedocs
-  highlightjs: false
 validation:
   anchors: warn
   omitted_files: warn

@@ -38,7 +38,7 @@ _HOMES = {
     "match": "adjust.matching",
     "predict": "study.predict",
     "propensity_weights": "adjust.balance",
-    "read_table": "data.files",
+    "read_table": "files.table",
     "risk_against_response": "effects.risk",
     "save": "core.model_file",
     "scan": "study.scan",

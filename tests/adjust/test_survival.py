@@ -6,8 +6,8 @@ from statsmodels.duration.survfunc import SurvfuncRight
 import forwhom as fw
 from forwhom.adjust import survival
 from forwhom.adjust.kaplan_meier import KaplanMeier, restricted_mean, with_horizon
+from forwhom.cohort.cohort import Outcome, Treatment
 from forwhom.core.design import Design
-from forwhom.data.cohort import Outcome, Treatment
 from forwhom.hazard.grid import TimeGrid
 
 

@@ -188,7 +188,8 @@ def test_ctrl_c_ends_a_fit_that_would_take_hours(n_jobs):
         import signal
         from forwhom.core.design import Design
         from forwhom.core.progress import listening
-        from forwhom.data import features, simulate
+        from forwhom.data import features
+        from forwhom.data import simulate
         from forwhom.forest.grow import Binned, grow
         signal.signal(signal.SIGINT, signal.default_int_handler)
         t = simulate.study("smooth", 50_000)

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+from forwhom.cohort.bins import MISSING
 from forwhom.core.design import Design
-from forwhom.data.bins import MISSING
 from forwhom.data.features import Features
 from forwhom.forest import kernel
 from forwhom.forest.grow import Binned, grow, training_data

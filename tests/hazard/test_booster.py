@@ -5,11 +5,11 @@ from scipy import integrate
 from sklearn.base import clone
 
 import forwhom as fw
+from forwhom.cohort.spells import Spells
 from forwhom.core.design import Design
 from forwhom.core.errors import ForwhomWarning
 from forwhom.data import simulate_hazards
 from forwhom.data.features import Features
-from forwhom.data.spells import Spells
 from forwhom.hazard.boosting import fit_quick
 from forwhom.hazard.grid import TimeGrid
 

@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 import forwhom as fw
+from forwhom.cohort.follow_up import SpellRoles, read_spells
 from forwhom.core.errors import ForwhomWarning
 from forwhom.data import simulate_hazards
-from forwhom.data.follow_up import SpellRoles, read_spells
 
 ROWS = pd.DataFrame(
     [("bo", 5, 9, 1, 2.0), ("al", 2, 4, 0, 3.0), ("bo", 0, 3, 1, np.nan), ("al", 4, 8, 0, np.nan)],

@@ -7,12 +7,12 @@ import statsmodels.api as sm
 from sklearn.metrics import roc_auc_score
 
 import forwhom as fw
+from forwhom.cohort.follow_up import SpellRoles, read_spells
+from forwhom.cohort.spells import Spells
 from forwhom.core.design import Design
 from forwhom.core.seeds import derive
 from forwhom.data import simulate_hazards
 from forwhom.data.features import Features
-from forwhom.data.follow_up import SpellRoles, read_spells
-from forwhom.data.spells import Spells
 from forwhom.hazard import proportional
 from forwhom.hazard.grid import TimeGrid
 from forwhom.hazard.landmarks import Window

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import forwhom as fw
+from forwhom.cohort.follow_up import SpellRoles, read_spells
 from forwhom.data import simulate_hazards
-from forwhom.data.follow_up import SpellRoles, read_spells
 from forwhom.hazard import boosting, kernel
 from forwhom.hazard.grid import Grid, TimeGrid
 from forwhom.hazard.model import LogHazard

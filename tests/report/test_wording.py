@@ -1,8 +1,8 @@
 import pandas as pd
 import pytest
 
+from forwhom.cohort.roles import read_outcome
 from forwhom.core.estimate import Estimate
-from forwhom.data.roles import read_outcome
 from forwhom.report import numbers
 from forwhom.report.wording import Wording, split_unit
 

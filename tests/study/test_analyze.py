@@ -135,7 +135,9 @@ def test_a_dose_has_a_slope_and_a_curve(tmp_path):
     assert holds(study.average, 1.5)
     assert not holds(study.crude, 1.5)
     curve = study.shapes.dose_response
-    assert all(map(holds, curve.adjusted, 0.25 * curve.doses**2 + 2 * table["x0"].mean()))
+    assert all(
+        map(holds, curve.adjusted, 0.25 * curve.doses**2 + 2 * table["x0"].mean(), strict=True)
+    )
     assert len(saved(study, tmp_path)[0]["dose_response"]) == len(curve.doses)
 
 

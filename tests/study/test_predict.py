@@ -10,7 +10,7 @@ from stored.models.make import COVARIATES, KINDS, people
 import forwhom as fw
 from forwhom.cli import main
 from forwhom.core.errors import ForwhomWarning, InputError
-from forwhom.data import grids
+from forwhom.files import grids
 from forwhom.study import predict as predicting
 
 TABLE = people()

@@ -4,10 +4,10 @@ import pytest
 from scipy.special import expit
 
 from forwhom.adjust.scores import Scores
+from forwhom.cohort.rules import Rule
 from forwhom.core.design import Design
 from forwhom.core.estimate import Estimate
 from forwhom.data.features import Features
-from forwhom.data.rules import Rule
 from forwhom.subgroups.scan_effect import EffectScan
 from forwhom.subgroups.scan_findings import Finding, HeldOut, Unusual, confirm, corrected
 from forwhom.subgroups.scan_published import PUBLISHED, PublishedScan

@@ -29,7 +29,7 @@ class NumberNeeded:
     opposite: float | None
 
     @classmethod
-    def of(cls, difference: Estimate) -> "NumberNeeded | None":
+    def of(cls, difference: Estimate) -> NumberNeeded | None:
         size = difference.scaled(1 if difference.estimate > 0 else -1)
         if size.estimate < 1e-9:
             return None

@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 from forwhom.adjust.scores import Scores, Target
+from forwhom.cohort.indicators import each_term
 from forwhom.core.design import Design
 from forwhom.core.errors import InputError
 from forwhom.core.parallel import serial_blas
 from forwhom.core.result import Result
 from forwhom.core.weighted import standardise
 from forwhom.data.features import Features
-from forwhom.data.indicators import each_term
 
 BALANCED = 0.1
 
@@ -55,7 +55,7 @@ class Balance(Result):
         gaps = abs(self.after).max(axis=1)
         return [self.terms[k] for k in np.argsort(-gaps, kind="stable") if gaps[k] >= BALANCED]
 
-    def without_rare(self, min_cell: int) -> "Balance":
+    def without_rare(self, min_cell: int) -> Balance:
         """Leave out the terms from which a count under `min_cell` could be worked out."""
         kept = self.rarest >= min_cell
         terms = tuple(term for term, keep in zip(self.terms, kept, strict=True) if keep)

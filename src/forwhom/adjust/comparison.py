@@ -12,15 +12,15 @@ from scipy.special import logit
 from forwhom.adjust.balance import Balance, balance, propensity_weights
 from forwhom.adjust.nuisance import Adjuster
 from forwhom.adjust.scores import Target
+from forwhom.cohort.cohort import Treatment
+from forwhom.cohort.fitting import one_per_row
+from forwhom.cohort.roles import read_treatment
 from forwhom.core.design import Design
 from forwhom.core.errors import InputError
 from forwhom.core.parallel import serial_blas
 from forwhom.core.result import Result
 from forwhom.core.seeds import RandomState, to_seed
-from forwhom.data.cohort import Treatment
 from forwhom.data.features import Features
-from forwhom.data.fitting import one_per_row
-from forwhom.data.roles import read_treatment
 
 Criterion = Literal["balance", "upi"]
 MODELS = {"logistic": "curved", "boosted": "boosted", "forest": "forest"}

@@ -10,10 +10,10 @@ from scipy.special import expit, logit
 
 from forwhom.adjust.linear import PREDICTED_ROWS
 from forwhom.adjust.models import ForestLearner, as_learner, fit_learner
+from forwhom.cohort.cohort import is_binary
 from forwhom.core.design import Design
 from forwhom.core.parallel import parallel_map
 from forwhom.core.seeds import derive
-from forwhom.data.cohort import is_binary
 from forwhom.data.features import Features
 from forwhom.forest.grow import MIN_CLUSTERS
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from forwhom.cohort.rules import as_levels_if_few
 from forwhom.data.features import Column, Features
-from forwhom.data.rules import as_levels_if_few
 
 SKEWED = 2.0  # Beyond this skewness a mean describes few people, and may all but show an outlier.
 MOST_CORRELATED_CELLS = 3_000_000

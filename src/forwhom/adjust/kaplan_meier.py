@@ -5,12 +5,12 @@ from typing import Self
 
 import numpy as np
 
+from forwhom.cohort.bins import round_between
+from forwhom.cohort.checks import MIN_EVENTS
+from forwhom.cohort.cohort import Outcome, Treatment
+from forwhom.cohort.rules import number_text
 from forwhom.core.design import Design
 from forwhom.core.errors import InputError
-from forwhom.data.bins import round_between
-from forwhom.data.checks import MIN_EVENTS
-from forwhom.data.cohort import Outcome, Treatment
-from forwhom.data.rules import number_text
 
 # The chance, in every arm, of being still followed at the horizon if no event came first:
 LEAST_FOLLOWED = 0.1  # below this a horizon is refused

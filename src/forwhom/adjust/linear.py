@@ -10,10 +10,10 @@ from sklearn.base import BaseEstimator
 from sklearn.linear_model import LogisticRegression
 
 from forwhom.adjust.pairs import SCREENED_COLUMNS, SCREENED_ROWS, clear_pairs, product_strength
+from forwhom.cohort.cohort import is_binary
+from forwhom.cohort.indicators import MAX_LEVELS, Indicators
 from forwhom.core.design import Design
-from forwhom.data.cohort import is_binary
 from forwhom.data.features import Features
-from forwhom.data.indicators import MAX_LEVELS, Indicators
 
 LINEAR_ROWS, LINEAR_CELLS = 25_000, 6_000_000  # a fit reads a sample of at most this size
 LEADERS, MOST_SHAPED, MOST_PAIRS = 6, 100, 10
@@ -99,8 +99,8 @@ class LinearLearner(BaseEstimator):
         self.binary_ = is_binary(target) and np.ptp(matrix @ self.coef_) > 1e-6
         if self.binary_:
             # Near the mean, this penalty on log odds equals the one just tuned on probabilities.
-            inverse = 1 / (penalty * target.var())
-            logistic = LogisticRegression(C=inverse, solver="newton-cholesky", tol=1e-3)
+            alpha = penalty * target.var()
+            logistic = LogisticRegression(alpha=alpha, solver="newton-cholesky", tol=1e-3)
             logistic.fit(matrix, target, sample_weight=weights)
             self.coef_, self.intercept_ = logistic.coef_[0], float(logistic.intercept_[0])
         return self

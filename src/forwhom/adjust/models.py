@@ -14,13 +14,13 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from forwhom.adjust.linear import LinearLearner, row_blocks
+from forwhom.cohort.bins import Bins
+from forwhom.cohort.cohort import is_binary
+from forwhom.cohort.indicators import Indicators
 from forwhom.core.design import Design
 from forwhom.core.errors import InputError
 from forwhom.core.seeds import sample_rows
-from forwhom.data.bins import Bins
-from forwhom.data.cohort import is_binary
 from forwhom.data.features import Features
-from forwhom.data.indicators import Indicators
 from forwhom.forest.grow import Binned, Grown, grow
 
 BOOSTED_ROWS, BOOSTED_CELLS = 150_000, 6_000_000  # a fit reads a sample of at most this size

@@ -13,12 +13,12 @@ from forwhom.adjust.models import BoostedLearner, OutsideLearner, as_learner
 from forwhom.adjust.remainder import remainder
 from forwhom.adjust.scores import Scores
 from forwhom.adjust.survival import Forecasts, forecast
+from forwhom.cohort.cohort import Outcome, Treatment
+from forwhom.cohort.rules import number_text
 from forwhom.core.design import Design
 from forwhom.core.errors import InputError
 from forwhom.core.seeds import derive
-from forwhom.data.cohort import Outcome, Treatment
 from forwhom.data.features import Column, Features
-from forwhom.data.rules import number_text
 from forwhom.forest.grow import Binned, grow
 
 BLEND = ("constant", "linear", "curved", "boosted", "forest")
@@ -45,7 +45,7 @@ class Adjuster:
         design: Design,
         seed: int = 0,
         n_jobs: int | None = -1,
-    ) -> "Adjuster":
+    ) -> Adjuster:
         folds = choose_folds(design, seed, None if treatment.is_dose else treatment.values)
         return cls(features, treatment, design, folds, seed, n_jobs)
 
@@ -114,7 +114,7 @@ class Adjuster:
         chance = chance[:, 0].clip(least_chance(seen.mean(), len(seen)), 1)
         return expected + (np.nan_to_num(target - expected).T / chance).T
 
-    def supported(self, outcome: Outcome, is_chosen: bool) -> tuple["Adjuster", Outcome]:
+    def supported(self, outcome: Outcome, is_chosen: bool) -> tuple[Adjuster, Outcome]:
         """Refuse a horizon that some kinds of people never reach or, if we chose it, shorten it."""
         if outcome.kind != "time":
             return self, outcome

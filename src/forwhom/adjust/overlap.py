@@ -7,13 +7,13 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
+from forwhom.cohort.bins import MISSING, Bins
+from forwhom.cohort.cohort import Treatment
+from forwhom.cohort.rules import Condition
 from forwhom.core.design import Design
 from forwhom.core.errors import InputError
 from forwhom.core.result import Result
-from forwhom.data.bins import MISSING, Bins
-from forwhom.data.cohort import Treatment
 from forwhom.data.features import Features
-from forwhom.data.rules import Condition
 
 # An arm is out of a person's reach if their chance of it is below this part of the arm's share:
 # 5% where two arms are equal.

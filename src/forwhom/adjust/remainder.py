@@ -15,10 +15,10 @@ from numpy.polynomial.legendre import legvander
 
 from forwhom.adjust.pairs import SCREENED_COLUMNS, SCREENED_ROWS, clear_pairs, product_strength
 from forwhom.adjust.scores import Scores
+from forwhom.cohort.bins import MISSING
 from forwhom.core.design import Design
 from forwhom.core.parallel import serial_blas
 from forwhom.core.seeds import sample_rows
-from forwhom.data.bins import MISSING
 from forwhom.data.features import Features
 from forwhom.forest.grow import Binned, grow
 

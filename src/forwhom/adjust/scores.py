@@ -5,10 +5,10 @@ from typing import Literal, Self
 
 import numpy as np
 
+from forwhom.cohort.cohort import Kind
 from forwhom.core.design import Design
 from forwhom.core.errors import InputError
 from forwhom.core.estimate import Estimate
-from forwhom.data.cohort import Kind
 
 Target = Literal["all", "treated", "untreated", "overlap"]
 FEW_EVENTS = 5
@@ -105,7 +105,7 @@ class Scores:
         y, w = self.residuals()
         return y - w * (self.expected[:, 1] - self.expected[:, 0])
 
-    def contrast(self, arm: int, reference: int = 0) -> "Scores":
+    def contrast(self, arm: int, reference: int = 0) -> Scores:
         """Two of several arms, still for everyone."""
         if self.n_arms == 2 and (arm, reference) == (1, 0):
             return self
@@ -118,19 +118,19 @@ class Scores:
             received=np.select([self.received == k for k in pair], [0.0, 1.0], np.nan),
         )
 
-    def parted_by(self, effect: np.ndarray) -> "Scores":
+    def parted_by(self, effect: np.ndarray) -> Scores:
         """New scores, from expectations that had one mean for both arms and now differ."""
         shift = effect[:, None] * (np.arange(2) - self.treated_chance[:, None])
         expected = (self.expected + shift).clip(*self.bounds)
         rest = (self.propensity, self.design, self.folds, self.bounds)
         return replace(Scores.of(self.outcome, self.received, expected, *rest), kind=self.kind)
 
-    def with_remainder(self, shift: np.ndarray) -> "Scores":
+    def with_remainder(self, shift: np.ndarray) -> Scores:
         """As if each arm's expectation moved by `shift`, though `expected` stays the best guess."""
         own = self.received[:, None] == np.arange(self.n_arms)
         return replace(self, values=self.values + shift[:, None] * (1 - own / self.propensity))
 
-    def take(self, rows: np.ndarray) -> "Scores":
+    def take(self, rows: np.ndarray) -> Scores:
         names = ("values", "expected", "propensity", "received", "outcome", "folds")
         arrays = {name: getattr(self, name)[rows] for name in names}
         return replace(self, design=self.design.take(rows), missing=~self.observed[rows], **arrays)

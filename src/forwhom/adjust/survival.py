@@ -11,12 +11,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from forwhom.adjust.crossfit import with_last
+from forwhom.cohort.cohort import Outcome
+from forwhom.cohort.spells import Spells
 from forwhom.core.design import Design
 from forwhom.core.parallel import parallel_map
 from forwhom.core.seeds import derive, sample_rows
-from forwhom.data.cohort import Outcome
 from forwhom.data.features import Features
-from forwhom.data.spells import Spells
 from forwhom.hazard.boosting import fit_quick
 from forwhom.hazard.grid import TimeGrid
 from forwhom.hazard.model import LogHazard
@@ -42,7 +42,7 @@ class Forecasts:
     stand_in: np.ndarray
     reach: float
 
-    def take(self, rows: np.ndarray) -> "Forecasts":
+    def take(self, rows: np.ndarray) -> Forecasts:
         return Forecasts(self.times, self.expected[rows], self.stand_in[rows], self.reach)
 
 
@@ -54,7 +54,7 @@ class _Hazard:
     booster: LogHazard
 
     @classmethod
-    def fit(cls, spells: Spells, grid: TimeGrid, seed: int) -> "_Hazard":
+    def fit(cls, spells: Spells, grid: TimeGrid, seed: int) -> _Hazard:
         start = ProportionalHazards.fit(spells, grid)
         return cls(start, fit_quick(spells, grid, seed, start.offset(spells.features)))
 

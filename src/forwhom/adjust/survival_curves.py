@@ -11,8 +11,8 @@ from forwhom.adjust.kaplan_meier import KaplanMeier
 from forwhom.adjust.remainder import remainder
 from forwhom.adjust.scores import Scores, Target
 from forwhom.adjust.survival import Forecasts
+from forwhom.cohort.cohort import Cohort
 from forwhom.core.result import Result
-from forwhom.data.cohort import Cohort
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -15,7 +15,7 @@ from rich.console import Console
 
 from forwhom.core.cluster import connected
 from forwhom.core.progress import listening
-from forwhom.data.reading import Reading
+from forwhom.files.reading import Reading
 from forwhom.study.options import split_names
 
 Command = Callable[..., None]

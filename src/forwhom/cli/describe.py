@@ -5,7 +5,7 @@ from typing import Any
 import typer
 
 from forwhom.cli.common import File, with_options
-from forwhom.data.reading import Reading
+from forwhom.files.reading import Reading
 
 
 @with_options(Reading)

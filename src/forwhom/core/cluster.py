@@ -26,7 +26,7 @@ def connected(address: str | None) -> Iterator[None]:
         ) from None
     try:
         client = Client(address, timeout=CONNECT_SECONDS)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         raise InputError(
             f"No Dask scheduler answers at {address}. Start one, or correct --scheduler: it looks "
             "like tcp://host:8786."
@@ -45,7 +45,7 @@ def active_client() -> Any:
 
 def on_cluster(
     client: Any, run: Callable[[Any, Any], Any], function: Any, tasks: Sequence[Any]
-) -> Generator[Any, None, None]:
+) -> Generator[Any]:
     """Yield `run(function, task)` in order.
 
     The function, with the data that it holds, is one task's result. So each worker fetches it

@@ -53,7 +53,7 @@ class Design:
     def is_weighted(self) -> bool:
         return bool(np.ptp(self.weights) > 0)
 
-    def take(self, rows: np.ndarray) -> "Design":
+    def take(self, rows: np.ndarray) -> Design:
         """The design of a subsample. For a subgroup's interval, use `where=` instead."""
         weights = self.weights[rows]
         return Design.of(len(weights), weights, self.clusters[rows], self.strata[rows])

@@ -37,17 +37,17 @@ class Estimate:
         """The one-sided p-value against a true value of zero or less."""
         return self.p_value / 2 if self.estimate > 0 else 1 - self.p_value / 2
 
-    def scaled(self, factor: float) -> "Estimate":
+    def scaled(self, factor: float) -> Estimate:
         lower, upper = sorted((self.lower * factor, self.upper * factor))
         return Estimate(self.estimate * factor, self.se * abs(factor), lower, upper, self.p_value)
 
-    def exp(self) -> "Estimate":
+    def exp(self) -> Estimate:
         """A ratio from its logarithm. The p-value then tests a ratio of one."""
         ratio, lower, upper = np.exp(np.clip([self.estimate, self.lower, self.upper], -700, 700))
         se = float(ratio * self.se)
         return Estimate(float(ratio), se, float(lower), float(upper), self.p_value)
 
-    def within(self, low: float, high: float) -> "Estimate":
+    def within(self, low: float, high: float) -> Estimate:
         """The estimate and its interval, held to the values that are possible."""
         estimate, lower, upper = np.clip([self.estimate, self.lower, self.upper], low, high)
         return Estimate(float(estimate), self.se, float(lower), float(upper), self.p_value)

@@ -22,7 +22,21 @@ from forwhom.core.errors import InputError
 
 _PER_PERSON = ("effects_", "scores_", "oob_prediction_")
 _HOLDS_ROWS = ("Features", "Scores", "Design", "Cohort", "Spells")
-_PACKAGES = ("core", "data", "forest", "hazard", "adjust", "effects", "subgroups", "policy")
+_PACKAGES = (
+    "core",
+    "data",
+    "cohort",
+    "forest",
+    "hazard",
+    "adjust",
+    "effects",
+    "subgroups",
+    "policy",
+)
+_MOVED = {
+    f"forwhom.data.{name}": f"forwhom.cohort.{name}"
+    for name in ("bins", "follow_up", "indicators", "rules", "tree")
+}
 _SEQUENCES = {"list": list, "tuple": tuple}
 
 
@@ -101,7 +115,7 @@ class Encoder:
             return "(a value for each person, which was not saved)"
         try:
             return self.encode(clone(value, safe=False))
-        except (InputError, RuntimeError):
+        except InputError, RuntimeError:
             return f"(a {type(value).__name__}, which was not saved)"
 
 
@@ -149,7 +163,7 @@ class Decoder:
                 return sklearn_parts.loads(self.archive.read(member))
             case ["class", module, name, attributes]:
                 state = {key: self.decode(each) for key, each in attributes.items()}
-                return _instance(module, name, state)
+                return _instance(_MOVED.get(module, module), name, state)
         raise ValueError(f"unknown entry {value!r:.40}")
 
     def _array(self, member: str, is_aligned: bool) -> np.ndarray:

@@ -10,7 +10,6 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from functools import cache, partial
-from typing import TypeVar
 
 import joblib
 import sklearn  # noqa: F401  (loads the OpenMP and BLAS libraries that the controller must see)
@@ -19,9 +18,6 @@ from threadpoolctl import ThreadpoolController
 from forwhom.core.cluster import active_client, on_cluster
 from forwhom.core.errors import InputError
 from forwhom.core.progress import announce
-
-Task = TypeVar("Task")
-Outcome = TypeVar("Outcome")
 
 _thread = threading.local()
 
@@ -38,7 +34,7 @@ def serial_blas() -> Iterator[None]:
         yield
 
 
-def _run(function: Callable[[Task], Outcome], task: Task) -> Outcome:
+def _run[Task, Outcome](function: Callable[[Task], Outcome], task: Task) -> Outcome:
     _thread.busy = True
     try:
         # OpenMP's limit belongs to the thread, unlike that of BLAS.
@@ -48,15 +44,15 @@ def _run(function: Callable[[Task], Outcome], task: Task) -> Outcome:
         _thread.busy = False
 
 
-def _run_on_worker(function: Callable[[Task], Outcome], task: Task) -> Outcome:
+def _run_on_worker[Task, Outcome](function: Callable[[Task], Outcome], task: Task) -> Outcome:
     # For good, since the worker's other threads may be in the middle of a task.
     _libraries("blas").limit(limits=1)
     return _run(function, task)
 
 
-def _on_threads(
+def _on_threads[Task, Outcome](
     function: Callable[[Task], Outcome], tasks: list[Task], n_threads: int
-) -> Generator[Outcome, None, None]:
+) -> Generator[Outcome]:
     """After an error or Ctrl-C, no task starts, and Python lets those in hand end before it exits.
 
     joblib's threads would be killed instead, which aborts the process if one is in C++ code.
@@ -71,7 +67,7 @@ def _on_threads(
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def parallel_stream(
+def parallel_stream[Task, Outcome](
     function: Callable[[Task], Outcome],
     tasks: Iterable[Task],
     n_jobs: int | None,
@@ -96,7 +92,7 @@ def parallel_stream(
             yield outcome
 
 
-def parallel_map(
+def parallel_map[Task, Outcome](
     function: Callable[[Task], Outcome],
     tasks: Iterable[Task],
     n_jobs: int | None,

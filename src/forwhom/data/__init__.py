@@ -1,1 +1,1 @@
-"""Files and tables to encoded cohorts; bins; readable rules; example data."""
+"""The example tables, the simulators, and `Features`: a table of covariates, encoded."""

@@ -15,15 +15,15 @@ from forwhom.adjust.kaplan_meier import with_horizon
 from forwhom.adjust.nuisance import Adjuster
 from forwhom.adjust.overlap import assess_overlap
 from forwhom.adjust.scores import Scores
+from forwhom.cohort.cohort import Outcome
+from forwhom.cohort.fitting import one_per_row, remember_columns, row_labels
+from forwhom.cohort.roles import read_outcome, read_treatment
 from forwhom.core.design import Design
 from forwhom.core.errors import ForwhomWarning, InputError
 from forwhom.core.estimate import intervals_frame
 from forwhom.core.parallel import serial_blas
 from forwhom.core.seeds import RandomState, to_seed
-from forwhom.data.cohort import Outcome
 from forwhom.data.features import Column, Features
-from forwhom.data.fitting import one_per_row, remember_columns, row_labels
-from forwhom.data.roles import read_outcome, read_treatment
 
 Effects = tuple[np.ndarray, np.ndarray | None]  # estimates, and standard errors if there are any
 

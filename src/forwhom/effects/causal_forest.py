@@ -9,8 +9,8 @@ from forwhom.adjust.linear import LinearLearner
 from forwhom.adjust.models import ForestLearner
 from forwhom.adjust.nuisance import Adjuster
 from forwhom.adjust.scores import Scores
+from forwhom.cohort.cohort import Outcome
 from forwhom.core.seeds import RandomState, derive, to_seed
-from forwhom.data.cohort import Outcome
 from forwhom.data.features import Features
 from forwhom.effects.base import EffectModel, Effects
 from forwhom.forest.grow import Binned, check_settings, grow

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from forwhom.adjust.scores import Scores
+from forwhom.cohort.cohort import benefit_sign
 from forwhom.core.design import Design
 from forwhom.core.errors import InputError
 from forwhom.core.estimate import ALPHA, Estimate, estimates_frame
@@ -15,7 +16,6 @@ from forwhom.core.multiplicity import Correction, correct
 from forwhom.core.parallel import serial_blas
 from forwhom.core.result import Result
 from forwhom.core.seeds import RandomState, to_seed
-from forwhom.data.cohort import benefit_sign
 from forwhom.effects.curves import linearized_area
 
 
@@ -26,7 +26,7 @@ class Agreement(Result):
     correlations: pd.DataFrame
 
     @classmethod
-    def of(cls, predictions: Mapping[str, np.ndarray], design: Design) -> "Agreement":
+    def of(cls, predictions: Mapping[str, np.ndarray], design: Design) -> Agreement:
         varied = {name: each for name, each in predictions.items() if np.ptp(each) > 0}
         centred = np.array([design.linearize(each)[1] for each in varied.values()])
         centred = centred.reshape(len(varied), len(design))

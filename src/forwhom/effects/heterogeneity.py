@@ -8,6 +8,8 @@ import pandas as pd
 
 from forwhom.adjust.models import fit_learner
 from forwhom.adjust.scores import Scores
+from forwhom.cohort.fitting import one_per_row
+from forwhom.cohort.indicators import Indicators
 from forwhom.core.design import Design
 from forwhom.core.errors import InputError
 from forwhom.core.estimate import Estimate, estimates_frame
@@ -18,8 +20,6 @@ from forwhom.core.result import Result
 from forwhom.core.seeds import derive, generator
 from forwhom.core.weighted import standardise
 from forwhom.data.features import Features
-from forwhom.data.fitting import one_per_row
-from forwhom.data.indicators import Indicators
 from forwhom.forest.grow import Binned, grow
 
 FOLDS = 5

@@ -10,12 +10,12 @@ from forwhom.adjust.linear import row_blocks
 from forwhom.adjust.models import fit_learner
 from forwhom.adjust.nuisance import Adjuster
 from forwhom.adjust.scores import Scores
+from forwhom.cohort.cohort import Outcome
 from forwhom.core.design import Design
 from forwhom.core.errors import InputError
 from forwhom.core.parallel import parallel_map
 from forwhom.core.regression import Regression
 from forwhom.core.seeds import RandomState, derive, to_seed
-from forwhom.data.cohort import Outcome
 from forwhom.data.features import Features
 from forwhom.effects.base import EffectModel, Effects
 from forwhom.effects.causal_forest import CausalForest

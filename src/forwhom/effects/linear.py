@@ -5,10 +5,10 @@ from typing import Self
 
 import numpy as np
 
+from forwhom.cohort.indicators import Indicators
 from forwhom.core.design import Design
 from forwhom.core.regression import INTERCEPT, Regression, least_squares
 from forwhom.data.features import Features
-from forwhom.data.indicators import Indicators
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,9 +11,9 @@ import numpy as np
 
 from forwhom.adjust.models import BoostedLearner, fit_learner
 from forwhom.adjust.scores import Scores
+from forwhom.cohort.indicators import Indicators
 from forwhom.core.design import Design
 from forwhom.data.features import Features
-from forwhom.data.indicators import Indicators
 from forwhom.effects.index_model import IndexModel, fit_index
 from forwhom.effects.learners import residual_target
 from forwhom.effects.splines import Splines, fit_splines
@@ -45,7 +45,7 @@ class Evidence(NamedTuple):
         rest = (chance, y, w / unit, scores.effect * unit, scores.design.weights * inside)
         return cls(scores.outcome, treatment, *rest), unit
 
-    def take(self, rows: Any) -> "Evidence":
+    def take(self, rows: Any) -> Evidence:
         return Evidence(*(each[rows] for each in self))
 
 

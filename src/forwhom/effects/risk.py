@@ -12,18 +12,19 @@ from sklearn.utils.validation import check_is_fitted
 
 from forwhom.adjust.models import fit_learner
 from forwhom.adjust.scores import Scores
+from forwhom.cohort.cohort import benefit_sign, is_binary
+from forwhom.cohort.fitting import one_per_row, remember_columns
 from forwhom.core.design import Design
 from forwhom.core.errors import InputError
 from forwhom.core.estimate import Estimate, critical_value, estimates_frame
 from forwhom.core.parallel import serial_blas
 from forwhom.core.result import Result
 from forwhom.core.seeds import RandomState, to_seed
-from forwhom.data.cohort import benefit_sign, is_binary
-from forwhom.data.features import Features, numbers
-from forwhom.data.fitting import one_per_row, remember_columns
+from forwhom.data.features import Features
 from forwhom.effects.comparison import Agreement
 from forwhom.effects.curves import area_difference, linearized_area
 from forwhom.effects.stepwise import select_stepwise
+from forwhom.files.columns import numbers
 
 
 class RiskModel(BaseEstimator):

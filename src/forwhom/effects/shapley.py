@@ -14,6 +14,8 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
+from forwhom.cohort.fitting import row_labels
+from forwhom.cohort.indicators import Indicators
 from forwhom.core.arguments import check_count
 from forwhom.core.design import Design
 from forwhom.core.errors import ForwhomError, InputError
@@ -21,8 +23,6 @@ from forwhom.core.parallel import parallel_map, serial_blas
 from forwhom.core.result import Result
 from forwhom.core.seeds import RandomState, generator, sample_rows, to_seed
 from forwhom.data.features import Features
-from forwhom.data.fitting import row_labels
-from forwhom.data.indicators import Indicators
 
 PREDICTIONS = 300_000  # what the default number of draws aims to cost
 FEWEST_DRAWS, MOST_DRAWS = 6, 400

@@ -11,7 +11,7 @@ from typing import Self
 
 import numpy as np
 
-from forwhom.data.bins import Bins
+from forwhom.cohort.bins import Bins
 from forwhom.data.features import Features
 from forwhom.effects import spline_kernels as kernels
 

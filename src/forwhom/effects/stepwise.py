@@ -5,11 +5,11 @@ from typing import Self
 
 import numpy as np
 
+from forwhom.cohort.indicators import Indicators
 from forwhom.core.design import Design
 from forwhom.core.parallel import serial_blas
 from forwhom.core.seeds import generator
 from forwhom.data.features import Features
-from forwhom.data.indicators import Indicators
 
 MAX_STEPS = 20
 SHORTLIST = 60

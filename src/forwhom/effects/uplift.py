@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 
 from forwhom.adjust.scores import Scores
+from forwhom.cohort.cohort import benefit_sign
 from forwhom.core.errors import InputError
 from forwhom.core.estimate import Estimate, estimates_frame
 from forwhom.core.jit import kernel
 from forwhom.core.parallel import parallel_map, serial_blas
 from forwhom.core.result import Result
 from forwhom.core.seeds import RandomState, generator, to_seed
-from forwhom.data.cohort import benefit_sign
 from forwhom.effects.curves import MIN_PEOPLE, POINTS, linearized_area
 
 FORMS = ("doubly robust", "inverse probability", "unadjusted")

@@ -7,9 +7,9 @@ import numpy as np
 
 from forwhom.adjust.nuisance import fit_scores
 from forwhom.adjust.scores import Scores, Target
+from forwhom.cohort.cohort import Outcome, Treatment
 from forwhom.core.parallel import parallel_map
 from forwhom.core.seeds import derive, sample_rows
-from forwhom.data.cohort import Outcome, Treatment
 from forwhom.data.features import Features
 from forwhom.effects.sensitivity import STRONGEST, Benchmark, BiasBound, Sensitivity
 from forwhom.effects.stepwise import Subsets, shortlist

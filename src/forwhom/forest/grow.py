@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from forwhom.cohort.bins import Bins
 from forwhom.core.arguments import check_count
 from forwhom.core.design import Design
 from forwhom.core.errors import InputError
 from forwhom.core.parallel import parallel_map
 from forwhom.core.weighted import standardise
-from forwhom.data.bins import Bins
 from forwhom.data.features import Features
 from forwhom.forest import kernel
 from forwhom.forest.trees import Prediction, Trees, nominal_splits
@@ -27,7 +27,7 @@ class Binned(NamedTuple):
     codes: np.ndarray
 
     @classmethod
-    def of(cls, features: Features) -> "Binned":
+    def of(cls, features: Features) -> Binned:
         bins = Bins.fit(features)
         return cls(bins, bins.by_column(features))
 

@@ -8,12 +8,13 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted
 
+from forwhom.cohort.fitting import one_per_row, remember_columns, row_labels
 from forwhom.core.design import Design
 from forwhom.core.errors import InputError
 from forwhom.core.estimate import intervals_frame
 from forwhom.core.seeds import RandomState, to_seed
-from forwhom.data.features import Column, Features, numbers
-from forwhom.data.fitting import one_per_row, remember_columns, row_labels
+from forwhom.data.features import Column, Features
+from forwhom.files.columns import numbers
 from forwhom.forest.grow import Binned, grow
 
 

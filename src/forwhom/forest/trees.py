@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
+from forwhom.cohort.bins import Bins
 from forwhom.core.parallel import parallel_map
-from forwhom.data.bins import Bins
 from forwhom.data.features import Features
 from forwhom.forest import kernel
 

@@ -10,17 +10,17 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from forwhom.cohort import coding
+from forwhom.cohort.bins import MAX_BINS
+from forwhom.cohort.fitting import one_per_row, remember_columns
+from forwhom.cohort.follow_up import SpellRoles, carried_forward, read_spells, time_since
+from forwhom.cohort.spells import Spells
 from forwhom.core.arguments import check_count
 from forwhom.core.errors import ForwhomWarning, InputError
 from forwhom.core.parallel import serial_blas
 from forwhom.core.seeds import RandomState, derive, to_seed
-from forwhom.data import coding
-from forwhom.data.bins import MAX_BINS
-from forwhom.data.cells import level_text
 from forwhom.data.features import Features, as_table
-from forwhom.data.fitting import one_per_row, remember_columns
-from forwhom.data.follow_up import SpellRoles, carried_forward, read_spells, time_since
-from forwhom.data.spells import Spells
+from forwhom.files.cells import level_text
 from forwhom.hazard import answers, boosting, landmarks, validation
 from forwhom.hazard.grid import Grid
 from forwhom.hazard.interactions import Interactions, find_interactions

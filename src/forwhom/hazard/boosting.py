@@ -7,10 +7,10 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
+from forwhom.cohort.bins import Bins
+from forwhom.cohort.spells import Spells
 from forwhom.core.parallel import parallel_map
 from forwhom.core.seeds import derive
-from forwhom.data.bins import Bins
-from forwhom.data.spells import Spells
 from forwhom.hazard.grid import Grid, TimeGrid
 from forwhom.hazard.model import LogHazard
 from forwhom.hazard.rows import Rows
@@ -38,7 +38,7 @@ class Recipe:
     n_folds: int = 5
     patience: int = 40
     doubt: float = 5.0
-    rival: "Recipe | None" = None
+    rival: Recipe | None = None
 
 
 PUBLISHED = Recipe(

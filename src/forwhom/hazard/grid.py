@@ -8,10 +8,11 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
+from forwhom.cohort.bins import MAX_BINS, Bins, roundest
+from forwhom.cohort.spells import Spells
 from forwhom.core.errors import InputError
-from forwhom.data.bins import MAX_BINS, Bins, roundest
-from forwhom.data.features import Features, require_columns
-from forwhom.data.spells import Spells
+from forwhom.data.features import Features
+from forwhom.files.columns import require_columns
 
 MAX_PIECES = 50_000_000  # 400 MB; beyond it the time grid is thinned
 
@@ -49,7 +50,7 @@ class TimeGrid:
     def bin_after(self, time: np.ndarray) -> np.ndarray:
         return 1 + np.searchsorted(self.edges[1:-1], time, "right")
 
-    def exposure(self, spells: Spells) -> "Exposure":
+    def exposure(self, spells: Spells) -> Exposure:
         start, stop = spells.start, spells.stop
         return Exposure(self, start, stop, self.bin_after(start), self.bin_of(stop))
 
@@ -69,7 +70,7 @@ class Exposure:
     first: np.ndarray
     last: np.ndarray
 
-    def take(self, rows: np.ndarray | slice) -> "Exposure":
+    def take(self, rows: np.ndarray | slice) -> Exposure:
         parts = (self.start, self.stop, self.first, self.last)
         return Exposure(self.time, *(part[rows] for part in parts))
 

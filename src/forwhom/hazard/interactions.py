@@ -6,15 +6,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from forwhom.cohort.indicators import Indicators
+from forwhom.cohort.rules import Condition
+from forwhom.cohort.spells import Spells
 from forwhom.core.errors import InputError
 from forwhom.core.estimate import ALPHA, Estimate
 from forwhom.core.multiplicity import holm
 from forwhom.core.result import Result
 from forwhom.core.seeds import derive
-from forwhom.data.features import Features, require_columns
-from forwhom.data.indicators import Indicators
-from forwhom.data.rules import Condition
-from forwhom.data.spells import Spells
+from forwhom.data.features import Features
+from forwhom.files.columns import require_columns
 from forwhom.hazard import levels
 from forwhom.hazard.grid import Grid, TimeGrid
 from forwhom.hazard.model import LogHazard

@@ -6,12 +6,12 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from forwhom.cohort.bins import round_between
+from forwhom.cohort.spells import Spells
 from forwhom.core.design import Design
 from forwhom.core.errors import InputError
 from forwhom.core.estimate import Estimate, estimates_frame
 from forwhom.core.result import Result
-from forwhom.data.bins import round_between
-from forwhom.data.spells import Spells
 
 MAX_LANDMARKS = 4
 

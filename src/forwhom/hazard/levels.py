@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from forwhom.data.bins import Bins
+from forwhom.cohort.bins import Bins
+from forwhom.cohort.rules import Condition, as_levels_if_few
 from forwhom.data.features import Column, Features
-from forwhom.data.rules import Condition, as_levels_if_few
 
 FEW = 4
 

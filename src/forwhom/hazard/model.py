@@ -24,11 +24,11 @@ class LogHazard:
     gains: np.ndarray
 
     @classmethod
-    def additive(cls, grid: Grid, curves: np.ndarray, gains: np.ndarray) -> "LogHazard":
+    def additive(cls, grid: Grid, curves: np.ndarray, gains: np.ndarray) -> LogHazard:
         return cls(grid, curves, np.empty((0, 2, 3), np.int32), np.empty(0), gains)
 
     @classmethod
-    def constant(cls, rows: Rows) -> "LogHazard":
+    def constant(cls, rows: Rows) -> LogHazard:
         exposure, sizes = rows.exposure, rows.grid.sizes
         at_risk = np.sum(rows.weights * np.exp(rows.offset) * (exposure.stop - exposure.start))
         curves = np.zeros((len(sizes), sizes.max() + 1))
@@ -37,7 +37,7 @@ class LogHazard:
         return cls.additive(rows.grid, curves, np.zeros(len(sizes)))
 
     @classmethod
-    def mean(cls, models: Sequence["LogHazard"]) -> "LogHazard":
+    def mean(cls, models: Sequence[LogHazard]) -> LogHazard:
         return cls(
             models[0].grid,
             np.mean([model.curves for model in models], axis=0),
@@ -46,7 +46,7 @@ class LogHazard:
             np.mean([model.gains for model in models], axis=0),
         )
 
-    def shrunk(self, share: float, rows: Rows) -> "LogHazard":
+    def shrunk(self, share: float, rows: Rows) -> LogHazard:
         """With this share of its departure from a constant, and expecting the rows' events."""
         model = replace(self, curves=share * self.curves, steps=share * self.steps)
         model.curves[-1] += np.log((rows.events.sum() or 0.5) / model.expected(rows).sum())

@@ -6,14 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from forwhom.cohort.bins import round_between
+from forwhom.cohort.spells import Spells
 from forwhom.core.errors import InputError
 from forwhom.core.estimate import critical_value
 from forwhom.core.parallel import parallel_map
 from forwhom.core.result import Result
 from forwhom.core.seeds import derive, generator
-from forwhom.data.bins import round_between
-from forwhom.data.features import Column, Features, require_columns
-from forwhom.data.spells import Spells
+from forwhom.data.features import Column, Features
+from forwhom.files.columns import require_columns
 from forwhom.hazard import levels
 from forwhom.hazard.model import LogHazard
 from forwhom.hazard.rows import Rows
@@ -73,7 +74,7 @@ class Bootstrap:
         fit: Callable[[Rows, int], LogHazard],
         seed: int,
         n_jobs: int | None,
-    ) -> "Bootstrap":
+    ) -> Bootstrap:
         rows, design = Rows.of(spells, model.grid), spells.design
 
         def refit(draw: int) -> LogHazard:

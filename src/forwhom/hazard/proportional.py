@@ -6,10 +6,10 @@ from typing import Self
 import numpy as np
 from scipy import linalg
 
+from forwhom.cohort.indicators import Indicators
+from forwhom.cohort.spells import Spells
 from forwhom.core.estimate import Estimate
 from forwhom.data.features import Features
-from forwhom.data.indicators import Indicators
-from forwhom.data.spells import Spells
 from forwhom.hazard.grid import TimeGrid
 
 _TIE = 1.0  # precision of the step between neighbouring time bins, which keeps empty ones finite

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from forwhom.data.spells import Spells
+from forwhom.cohort.spells import Spells
 from forwhom.hazard import kernel
 from forwhom.hazard.grid import Exposure, Grid
 
@@ -26,7 +26,7 @@ class Rows:
     @classmethod
     def of(
         cls, spells: Spells, grid: Grid, cause: int = 1, offset: np.ndarray | None = None
-    ) -> "Rows":
+    ) -> Rows:
         exposure, n = grid.time.exposure(spells), len(spells)
         ended, weights = spells.event == cause, spells.design.weights
         if weights[ended].any():

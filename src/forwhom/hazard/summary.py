@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 
+from forwhom.cohort.spells import Spells
 from forwhom.core.estimate import Estimate
-from forwhom.data.spells import Spells
 from forwhom.hazard.answers import risks
 from forwhom.hazard.model import LogHazard
 

@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from forwhom.cohort.spells import Spells
 from forwhom.core.design import Design
 from forwhom.core.errors import InputError
 from forwhom.core.estimate import Estimate
 from forwhom.core.parallel import parallel_map
 from forwhom.core.result import Result
 from forwhom.core.seeds import derive
-from forwhom.data.spells import Spells
 from forwhom.hazard.answers import risks
 from forwhom.hazard.landmarks import Calibration, Discrimination, Window
 from forwhom.hazard.model import LogHazard

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from forwhom.core.parallel import parallel_stream
-from forwhom.data.splits import Splits
+from forwhom.forest.splits import Splits
 from forwhom.policy.kernels import add_pairs, fill_corners
 
 BAND_PAIRS = 2**22

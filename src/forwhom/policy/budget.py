@@ -9,9 +9,9 @@ from functools import cached_property
 
 import numpy as np
 
+from forwhom.cohort.tree import Node
 from forwhom.data.features import Features
-from forwhom.data.splits import Splits
-from forwhom.data.tree import Node
+from forwhom.forest.splits import Splits
 from forwhom.policy.bands import Band
 from forwhom.policy.search import Search
 

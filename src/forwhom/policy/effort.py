@@ -6,7 +6,7 @@ import joblib
 import numpy as np
 
 from forwhom.core.errors import InputError
-from forwhom.data.splits import Grid, Splits
+from forwhom.forest.splits import Grid, Splits
 from forwhom.policy.bands import Band
 from forwhom.policy.search import EXACT_DEPTH
 

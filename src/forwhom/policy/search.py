@@ -6,9 +6,9 @@ from itertools import combinations, permutations
 
 import numpy as np
 
+from forwhom.cohort.tree import Node
 from forwhom.core.parallel import parallel_map, parallel_stream
-from forwhom.data.splits import Grid, Splits
-from forwhom.data.tree import Node
+from forwhom.forest.splits import Grid, Splits
 from forwhom.policy.bands import Band
 from forwhom.policy.kernels import best_stumps, best_two
 

@@ -9,15 +9,16 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from forwhom.cohort.bins import MAX_BINS
+from forwhom.cohort.fitting import remember_columns
+from forwhom.cohort.tree import Node
 from forwhom.core.arguments import check_count
 from forwhom.core.design import Design
 from forwhom.core.errors import InputError
 from forwhom.core.result import Result
-from forwhom.data.bins import MAX_BINS
-from forwhom.data.features import Column, Features, as_table, numbers
-from forwhom.data.fitting import remember_columns
-from forwhom.data.splits import Grid
-from forwhom.data.tree import Node
+from forwhom.data.features import Column, Features, as_table
+from forwhom.files.columns import numbers
+from forwhom.forest.splits import Grid
 from forwhom.policy import budget, search
 from forwhom.policy.effort import MAX_LEVELS, Effort
 

@@ -118,7 +118,7 @@ def _roughly(share: float) -> str:
 
 
 def _balance_paragraph(balance: Balance, wording: Wording) -> Paragraph:
-    before, after = number(abs(balance.before).max(), 2), number(balance.worst, 2)
+    before, after = number(float(abs(balance.before).max()), 2), number(balance.worst, 2)
     step = "Adjustment" if wording.is_dose else "Weighting by the propensity score"
     text = f"{step} took the largest {balance.measure} from {before} to {after}."
     if balance.unbalanced:

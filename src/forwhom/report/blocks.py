@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import pandas as pd
 
@@ -73,11 +73,10 @@ class Folded:
     """Detail for the analyst, or what was not confirmed. It opens with a click, and in print."""
 
     title: str
-    blocks: Sequence["Block"]
+    blocks: Sequence[Block]
 
 
 Block = Heading | Paragraph | Bullets | Table | Figure | Folded
-Named = TypeVar("Named", Table, Figure, "Section")
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +98,7 @@ class Report:
     sections: Sequence[Section]
     facts: Mapping[str, str] = field(default_factory=dict)
 
-    def named(self, kind: type[Named]) -> dict[str, Named]:
+    def named[Named: (Table, Figure)](self, kind: type[Named]) -> dict[str, Named]:
         """The tables, or the figures, under the names of their files."""
         blocks = _unfolded(block for section in self.sections for block in section.blocks)
         return by_name([block for block in blocks if isinstance(block, kind)])
@@ -115,7 +114,7 @@ def _unfolded(blocks: Iterable[Block]) -> Iterator[Block]:
         yield from _unfolded(block.blocks) if isinstance(block, Folded) else [block]
 
 
-def by_name(items: Sequence[Named]) -> dict[str, Named]:
+def by_name[Named: (Table, Figure, "Section")](items: Sequence[Named]) -> dict[str, Named]:
     """Distinct names fit for files and links, though ids may hold a user's own words."""
     named: dict[str, Named] = {}
     for item in items:

@@ -8,9 +8,9 @@ from matplotlib.axes import Axes
 
 from forwhom.adjust.balance import Balance
 from forwhom.adjust.description import summarise
-from forwhom.data.cohort import Cohort
+from forwhom.cohort.cohort import Cohort
+from forwhom.cohort.rules import as_levels_if_few
 from forwhom.data.features import Column
-from forwhom.data.rules import as_levels_if_few
 from forwhom.report import style
 from forwhom.report.blocks import Figure
 from forwhom.report.diagrams import heat_map

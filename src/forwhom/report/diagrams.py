@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.colors import LinearSegmentedColormap, to_rgb
 
-from forwhom.data.tree import Node
+from forwhom.cohort.tree import Node
 from forwhom.report import style
 
 MOST_LINES = 6

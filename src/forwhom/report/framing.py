@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from forwhom.adjust.overlap import REACH
+from forwhom.cohort.cohort import Cohort
 from forwhom.core.design import Design
-from forwhom.data.cohort import Cohort
 from forwhom.report.blocks import Block, Paragraph, Section
 from forwhom.report.numbers import listing, percent
 from forwhom.report.wording import Wording

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import pandas as pd
 
 from forwhom.adjust.comparison import PropensityComparison
+from forwhom.cohort.cohort import Cohort
 from forwhom.core.estimate import Estimate
-from forwhom.data.cohort import Cohort
 from forwhom.report.balance import comparison_blocks
 from forwhom.report.blocks import Block, Paragraph, Report, Section, Table
 from forwhom.report.framing import CAVEAT

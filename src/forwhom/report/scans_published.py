@@ -8,8 +8,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.patches import Circle
 
+from forwhom.cohort.rules import Rule
 from forwhom.core.estimate import Estimate
-from forwhom.data.rules import Rule
 from forwhom.report import style
 from forwhom.report.blocks import Block, Figure, Paragraph, Section, Table
 from forwhom.report.disclosure import HIDDEN, Disclosure

@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
+from forwhom.cohort.cohort import Cohort
 from forwhom.core.estimate import Estimate
-from forwhom.data.cohort import Cohort
 from forwhom.report.disclosure import Disclosure
 from forwhom.report.numbers import decimals_of, limits, number
 
@@ -63,7 +63,7 @@ class Wording:
             Disclosure(min_cell),
         )
 
-    def contrast(self, arm: int, reference: int = 0) -> "Wording":
+    def contrast(self, arm: int, reference: int = 0) -> Wording:
         if self.is_dose:
             return self
         several = self.is_one_of_several or len(self.arms) > 2

@@ -5,7 +5,7 @@ from typing import Any
 from forwhom.core.estimate import ALPHA
 from forwhom.core.parallel import serial_blas
 from forwhom.core.progress import announce
-from forwhom.data.files import read_table
+from forwhom.files.table import read_table
 from forwhom.study import (
     averages,
     groups,

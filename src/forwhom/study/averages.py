@@ -7,9 +7,9 @@ from forwhom.adjust.average import AverageEffect, average_effect, crude_slope
 from forwhom.adjust.kaplan_meier import restricted_mean
 from forwhom.adjust.nuisance import fit_scores
 from forwhom.adjust.scores import Scores
+from forwhom.cohort.cohort import Cohort
 from forwhom.core.estimate import Estimate
 from forwhom.core.seeds import derive
-from forwhom.data.cohort import Cohort
 from forwhom.study.options import AnalyzeOptions
 from forwhom.study.prepare import Adjusted
 from forwhom.study.stage import Sample

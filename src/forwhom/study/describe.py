@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from forwhom.cohort.checks import is_identifier
+from forwhom.cohort.coding import listed
 from forwhom.core.errors import ForwhomWarning, InputError
-from forwhom.data.checks import is_identifier
-from forwhom.data.coding import listed
-from forwhom.data.features import Column, Features, label_of, settled
-from forwhom.data.files import read_table
-from forwhom.data.limits import MAX_LEVELS
-from forwhom.data.reading import Reading
+from forwhom.data.features import Column, Features
+from forwhom.files.columns import label_of, settled
+from forwhom.files.limits import MAX_LEVELS
+from forwhom.files.reading import Reading
+from forwhom.files.table import read_table
 
 
 def describe(source: Any, **options: Any) -> pd.DataFrame:

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from forwhom.cohort import checks
+from forwhom.cohort.follow_up import SpellRoles, has_dates, read_spells
+from forwhom.cohort.spells import Spells
 from forwhom.core.errors import InputError
 from forwhom.core.parallel import serial_blas
-from forwhom.data import checks, heart
-from forwhom.data.features import label_of
-from forwhom.data.files import Table, read_table
-from forwhom.data.follow_up import SpellRoles, has_dates, read_spells
-from forwhom.data.spells import Spells
+from forwhom.data import heart
+from forwhom.files.columns import label_of
+from forwhom.files.table import Table, read_table
 from forwhom.hazard.booster import HazardBooster
 from forwhom.hazard.interactions import Interactions, check_pairs
 from forwhom.hazard.levels import time_column

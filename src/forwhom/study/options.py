@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, ConfigDict, Field, field_validator
 
-from forwhom.data.reading import Reading
+from forwhom.files.reading import Reading
 
 
 def _text(value: Any) -> Any:

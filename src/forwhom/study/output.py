@@ -92,7 +92,7 @@ def _manifest(folder: Path) -> dict[str, list[str]]:
     """The checksums recorded for the files that are there."""
     try:
         recorded = dict(json.loads((folder / MANIFEST).read_bytes()))
-    except (OSError, ValueError, TypeError):
+    except OSError, ValueError, TypeError:
         return {}
     found = [*folder.iterdir(), *(path for name in _FOLDERS for path in folder.glob(f"{name}/*"))]
     names = (path.relative_to(folder).as_posix() for path in found)

@@ -9,8 +9,8 @@ import pandas as pd
 from forwhom.adjust.balance import Balance, balance_of_scores, propensity_weights
 from forwhom.adjust.description import Summary, correlations, summarise
 from forwhom.adjust.scores import Target
-from forwhom.data.bins import Bins
-from forwhom.data.cohort import Cohort, Outcome, Treatment
+from forwhom.cohort.bins import Bins
+from forwhom.cohort.cohort import Cohort, Outcome, Treatment
 from forwhom.data.features import Column, Features
 from forwhom.report import adjustment, covariates, framing
 from forwhom.report.average import average_section

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from forwhom.cohort.cohort import Cohort
 from forwhom.core.errors import InputError
-from forwhom.data.cohort import Cohort
 from forwhom.policy.ranking import benefit_threshold, treat_above
 from forwhom.policy.tree import PolicyTree, action_costs
 from forwhom.policy.value import PolicyComparison, compare_policies

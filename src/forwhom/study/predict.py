@@ -16,14 +16,15 @@ import pyarrow.csv
 import pyarrow.parquet
 from sklearn.base import BaseEstimator
 
+from forwhom.cohort.checks import ID_NAME
 from forwhom.core.atomic import check_replaceable, replacing
 from forwhom.core.errors import InputError
 from forwhom.core.model_file import load
 from forwhom.core.progress import announce
-from forwhom.data.cells import level_text, tidy
-from forwhom.data.checks import ID_NAME
-from forwhom.data.features import Column, Features, encode, numbers, require_columns
-from forwhom.data.files import Table
+from forwhom.data.features import Column, Features, encode
+from forwhom.files.cells import level_text, tidy
+from forwhom.files.columns import numbers, require_columns
+from forwhom.files.table import Table
 from forwhom.report.tables import as_text
 from forwhom.study.predict_options import PredictOptions
 

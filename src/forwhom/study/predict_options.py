@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from forwhom.data.reading import Reading
+from forwhom.files.reading import Reading
 from forwhom.study.options import Names, Text
 
 

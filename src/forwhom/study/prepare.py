@@ -10,12 +10,12 @@ from forwhom.adjust.kaplan_meier import with_horizon
 from forwhom.adjust.nuisance import Adjuster
 from forwhom.adjust.overlap import Overlap, assess_overlap
 from forwhom.adjust.survival import Forecasts
+from forwhom.cohort.cohort import Cohort
+from forwhom.cohort.roles import Roles, choose_columns, make_cohort
 from forwhom.core.errors import InputError
 from forwhom.core.seeds import derive
-from forwhom.data.cohort import Cohort
-from forwhom.data.features import numbers, require_columns
-from forwhom.data.roles import Roles, choose_columns, make_cohort
 from forwhom.effects.stack import EffectStack
+from forwhom.files.columns import numbers, require_columns
 from forwhom.study.options import AnalyzeOptions
 from forwhom.study.stage import Sample, Stage
 

@@ -5,8 +5,8 @@ from typing import Any, Literal
 
 import numpy as np
 
+from forwhom.cohort.roles import choose_columns
 from forwhom.core.estimate import Estimate
-from forwhom.data.roles import choose_columns
 from forwhom.effects.causal_forest import CausalForest
 from forwhom.effects.comparison import Agreement, LearnerComparison, compare_learners
 from forwhom.effects.learners import DMLLearner, DRLearner, ForestDML

@@ -8,13 +8,13 @@ from typing import Any
 import pandas as pd
 
 from forwhom.adjust.comparison import PropensityComparison, compare
+from forwhom.cohort import coding
 from forwhom.core.errors import InputError
 from forwhom.core.estimate import Estimate
 from forwhom.core.parallel import serial_blas
 from forwhom.core.progress import announce
-from forwhom.data import coding
-from forwhom.data.features import require_columns
-from forwhom.data.files import read_table
+from forwhom.files.columns import require_columns
+from forwhom.files.table import read_table
 from forwhom.report.blocks import Report, Section
 from forwhom.report.disclosure import Count
 from forwhom.report.scan_study import adjustment_section, people_section, scan_report

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from forwhom.cohort.rules import Rule
 from forwhom.core.estimate import ALPHA
 from forwhom.core.result import Result
-from forwhom.data.rules import Rule
 from forwhom.report.blocks import Section
 from forwhom.report.disclosure import Count, Disclosure
 from forwhom.report.scans import effect_section

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from forwhom.adjust.scores import Scores
+from forwhom.cohort.cohort import Cohort
 from forwhom.core.estimate import ALPHA
 from forwhom.core.seeds import derive
-from forwhom.data.cohort import Cohort
 from forwhom.data.features import Features
 from forwhom.study.options import AnalyzeOptions
 
@@ -21,13 +21,13 @@ class Sample:
     scores: Scores
     modifiers: Features
 
-    def take(self, rows: np.ndarray, reason: str | None = None) -> "Sample":
+    def take(self, rows: np.ndarray, reason: str | None = None) -> Sample:
         cohort = self.cohort.take(rows, reason)
         everything = self.modifiers is self.cohort.features
         modifiers = cohort.features if everything else self.modifiers.take(rows)
         return Sample(cohort, self.scores.take(rows), modifiers)
 
-    def contrast(self, arm: int) -> "Sample":
+    def contrast(self, arm: int) -> Sample:
         return replace(self, scores=self.scores.contrast(arm))
 
 
@@ -54,7 +54,7 @@ class Stage:
     def seed(self, *path: str | int) -> int:
         return derive(self.options.seed, *path)
 
-    def contrast(self, arm: int) -> "Stage":
+    def contrast(self, arm: int) -> Stage:
         """One arm against the reference. Everything but the choice among arms works on these."""
         return Stage(
             self.options,

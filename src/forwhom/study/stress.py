@@ -7,15 +7,15 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
+from forwhom.cohort import coding
+from forwhom.cohort.cohort import Cohort
 from forwhom.core.errors import InputError
 from forwhom.core.estimate import Estimate
 from forwhom.core.parallel import parallel_map
 from forwhom.core.seeds import generator
-from forwhom.data import coding
-from forwhom.data.cohort import Cohort
-from forwhom.data.features import require_columns
 from forwhom.effects.curves import linearized_area
 from forwhom.effects.stress import Repeats, placebo
+from forwhom.files.columns import require_columns
 from forwhom.report.disclosure import Count
 from forwhom.study.prepare import split, too_small
 from forwhom.study.stage import Sample, Stage

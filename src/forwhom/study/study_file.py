@@ -91,7 +91,7 @@ class StudyFile:
         header = _HEADER + (_NO_FILE if self.data is None else "")
         return header + tomli_w.dumps({**content, "options": self.options})
 
-    def is_described_by(self, other: "StudyFile") -> bool:
+    def is_described_by(self, other: StudyFile) -> bool:
         """Whether a file, which may leave out defaults and the checksum, gives this study."""
         same_data = other.data == self.data and other.sha256 in (None, self.sha256)
         mine, theirs = (self.schema.parse({**each.options, "jobs": 1}) for each in (self, other))

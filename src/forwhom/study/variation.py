@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from forwhom.cohort.indicators import Indicators
 from forwhom.core.design import Design
-from forwhom.data.indicators import Indicators
 from forwhom.effects.curves import TargetingCurves, targeting_curves
 from forwhom.effects.heterogeneity import (
     MIN_PEOPLE,

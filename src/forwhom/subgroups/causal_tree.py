@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 
 from forwhom.adjust.scores import Scores
+from forwhom.cohort.fitting import one_per_row
+from forwhom.cohort.tree import Node
 from forwhom.core.multiplicity import Correction
 from forwhom.core.parallel import parallel_map, serial_blas
 from forwhom.core.result import Result
 from forwhom.core.seeds import derive, generator
 from forwhom.data.features import Column, Features
-from forwhom.data.fitting import one_per_row
-from forwhom.data.splits import Grid, Splits
-from forwhom.data.tree import Node
+from forwhom.forest.splits import Grid, Splits
 from forwhom.subgroups.compare import GroupEffects, arm_members, compare_groups
 from forwhom.subgroups.ranges import Grouping
 
@@ -91,12 +91,12 @@ class _Branch:
     mean: float
     gain: float = 0.0
     split: tuple[Splits, int] | None = None
-    children: tuple["_Branch", ...] = ()
+    children: tuple[_Branch, ...] = ()
 
-    def inner(self) -> list["_Branch"]:
+    def inner(self) -> list[_Branch]:
         return [self, *(b for child in self.children for b in child.inner())] if self.split else []
 
-    def pruned(self, penalty: float) -> "_Branch":
+    def pruned(self, penalty: float) -> _Branch:
         """The subtree with the most gain, when each split costs `penalty`."""
         tree = replace(self, children=tuple(child.pruned(penalty) for child in self.children))
         pays = sum(branch.gain - penalty for branch in tree.inner()) > 0

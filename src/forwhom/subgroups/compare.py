@@ -9,12 +9,12 @@ import pandas as pd
 
 from forwhom.adjust.average import risk_ratio
 from forwhom.adjust.scores import Scores
+from forwhom.cohort.fitting import one_per_row
 from forwhom.core.estimate import Estimate, estimates_frame
 from forwhom.core.multiplicity import Correction, correct, joint_test
 from forwhom.core.parallel import serial_blas
 from forwhom.core.result import Result
 from forwhom.data.features import Features
-from forwhom.data.fitting import one_per_row
 from forwhom.subgroups.ranges import Grouping, by_column, by_rank
 
 # With less than this, a group's spread says too little about its error for an interval to hold.

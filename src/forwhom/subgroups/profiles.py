@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 
 from forwhom.adjust.scores import Scores
+from forwhom.cohort.fitting import one_per_row
+from forwhom.cohort.indicators import each_term
 from forwhom.core.errors import InputError
 from forwhom.core.multiplicity import Correction
 from forwhom.core.parallel import serial_blas
 from forwhom.core.result import Result
 from forwhom.core.weighted import mean_and_spread
 from forwhom.data.features import Features
-from forwhom.data.fitting import one_per_row
-from forwhom.data.indicators import each_term
 from forwhom.subgroups.compare import GroupEffects, compare_groups
 from forwhom.subgroups.ranges import Grouping, by_column, by_rank
 

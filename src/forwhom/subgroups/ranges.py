@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from forwhom.data.bins import Bins
+from forwhom.cohort.bins import Bins
+from forwhom.cohort.rules import number_text
 from forwhom.data.features import Features
-from forwhom.data.rules import number_text
 
 MAX_LEVELS = 20
 

@@ -7,15 +7,16 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from forwhom.cohort.cohort import is_binary
+from forwhom.cohort.fitting import one_per_row
+from forwhom.cohort.rules import Rule
 from forwhom.core.design import Design
 from forwhom.core.errors import InputError
 from forwhom.core.parallel import parallel_map, serial_blas
 from forwhom.core.result import Result
 from forwhom.core.seeds import RandomState, generator, to_seed
-from forwhom.data.cohort import is_binary
-from forwhom.data.features import Features, numbers
-from forwhom.data.fitting import one_per_row
-from forwhom.data.rules import Rule
+from forwhom.data.features import Features
+from forwhom.files.columns import numbers
 from forwhom.subgroups.scan_search import KINDS, MAX_BINS, RESTARTS, Evidence, Family, Scanner
 
 _SIGNS = {"higher": 1, "lower": -1}
@@ -37,7 +38,7 @@ class Subset(Result):
     observed: float | None = None
     expected: float | None = None
     p_value: float | None = None
-    others: tuple["Subset", ...] = ()
+    others: tuple[Subset, ...] = ()
 
     @property
     def size(self) -> int:

@@ -6,10 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from forwhom.adjust.scores import Scores
+from forwhom.cohort.cohort import is_binary
+from forwhom.cohort.rules import Rule
 from forwhom.core.seeds import generator
-from forwhom.data.cohort import is_binary
 from forwhom.data.features import Features
-from forwhom.data.rules import Rule
 from forwhom.subgroups.scan_search import RESTARTS, Evidence, Scanner
 
 PENALTY = 1.5

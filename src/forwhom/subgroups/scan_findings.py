@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from forwhom.adjust.scores import Scores
+from forwhom.cohort.rules import Rule
 from forwhom.core.estimate import ALPHA, Estimate
 from forwhom.core.multiplicity import holm
 from forwhom.core.result import Result
 from forwhom.data.features import Features
-from forwhom.data.rules import Rule
 from forwhom.subgroups.compare import compare_groups
 from forwhom.subgroups.ranges import Grouping
 from forwhom.subgroups.scan_published import Excess

@@ -13,9 +13,9 @@ import numpy as np
 from forwhom.adjust.balance import propensity_weights
 from forwhom.adjust.matching import Matching, match
 from forwhom.adjust.scores import Scores
+from forwhom.cohort.rules import Rule
 from forwhom.core.seeds import generator
 from forwhom.data.features import Features
-from forwhom.data.rules import Rule
 from forwhom.subgroups.scan import null_scores, rank_p_value
 from forwhom.subgroups.scan_search import Evidence, Scanner
 

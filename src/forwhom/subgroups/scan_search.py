@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
 
-from forwhom.data.bins import Bins
+from forwhom.cohort.bins import Bins
+from forwhom.cohort.rules import Rule
 from forwhom.data.features import Features
-from forwhom.data.rules import Rule
 from forwhom.subgroups import scan_kernel as kernels
 
 Family = Literal["bernoulli", "gaussian", "poisson"]

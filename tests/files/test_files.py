@@ -14,10 +14,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from forwhom.core.errors import ForwhomWarning, InputError
-from forwhom.data import limits
-from forwhom.data.features import Features, numbers, settled
-from forwhom.data.files import read_table
-from forwhom.data.reading import Reading
+from forwhom.data.features import Features
+from forwhom.files import limits
+from forwhom.files.columns import numbers, settled
+from forwhom.files.reading import Reading
+from forwhom.files.table import read_table
 
 CLEAN = """\
 age,crp,site,smoker,seen

@@ -7,10 +7,10 @@ from typing import Self
 
 import numpy as np
 
+from forwhom.cohort.bins import MISSING, Bins
+from forwhom.cohort.rules import Condition
 from forwhom.core.jit import kernel
-from forwhom.data.bins import MISSING, Bins
 from forwhom.data.features import Features
-from forwhom.data.rules import Condition
 
 
 @dataclass(frozen=True, eq=False)

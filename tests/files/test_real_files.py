@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 
 import forwhom as fw
+from forwhom.cohort.roles import Roles, make_cohort
 from forwhom.core.errors import InputError
-from forwhom.data.files import read_table
-from forwhom.data.reading import Reading
-from forwhom.data.roles import Roles, make_cohort
+from forwhom.files.reading import Reading
+from forwhom.files.table import read_table
 
 
 @pytest.fixture

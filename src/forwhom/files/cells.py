@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from pandas.api import types
 
 from forwhom.core.errors import InputError
-from forwhom.data import notation
+from forwhom.files import notation
 
 # "None" is not here: in clinical data it is an answer, as in "no test was done".
 GAPS = ("", ".", "?", "NA", "N/A", "NaN", "NULL", "<NA>")
@@ -245,3 +245,7 @@ class _Cells:
 
 def _is_number(value: Any) -> bool:
     return types.is_float(value) or types.is_integer(value)
+
+
+def listed(levels: list[str], most: int = 8) -> str:
+    return ", ".join(map(repr, levels[:most])) + (", ..." if len(levels) > most else "")

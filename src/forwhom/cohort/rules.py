@@ -34,7 +34,7 @@ class Condition:
             inside = np.isin(values, [k for k, level in enumerate(known) if level in self.levels])
         return inside | (np.isnan(values) & bool(self.missing))
 
-    def __and__(self, other: "Condition") -> "Condition":
+    def __and__(self, other: Condition) -> Condition:
         levels = self.levels and tuple(each for each in self.levels if each in (other.levels or ()))
         missing = self.missing and other.missing
         low, high = max(self.low, other.low), min(self.high, other.high)
@@ -76,7 +76,7 @@ class Rule:
 
     conditions: tuple[Condition, ...] = ()
 
-    def __and__(self, added: Condition) -> "Rule":
+    def __and__(self, added: Condition) -> Rule:
         """The rule with one more condition, merged with any on the same column."""
         if all(each.column != added.column for each in self.conditions):
             return Rule((*self.conditions, added))

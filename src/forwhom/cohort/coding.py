@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from forwhom.core.errors import InputError
-from forwhom.data.cells import level_text
-from forwhom.data.features import settled, value_labels
+from forwhom.files.cells import level_text, listed
+from forwhom.files.columns import settled, value_labels
 
 _NO_YES = (("0", "1"), ("false", "true"), ("no", "yes"))
 
@@ -79,7 +79,3 @@ def flags(series: pd.Series, yes: str) -> np.ndarray:
     """1 where the column has the level `yes`, 0 where it has another, NaN where it is missing."""
     codes, seen = pd.factorize(series)
     return np.array([*(level_text(level) == yes for level in seen), np.nan], float)[codes]
-
-
-def listed(levels: list[str], most: int = 8) -> str:
-    return ", ".join(map(repr, levels[:most])) + (", ..." if len(levels) > most else "")

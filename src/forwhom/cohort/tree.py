@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from forwhom.cohort.rules import Condition, Rule
 from forwhom.data.features import Features
-from forwhom.data.rules import Condition, Rule
 
 
 @dataclass(frozen=True)
@@ -19,10 +19,10 @@ class Node:
     size: int
     action: int = 0
     conditions: tuple[Condition, ...] = ()
-    children: tuple["Node", ...] = ()
+    children: tuple[Node, ...] = ()
 
     @classmethod
-    def join(cls, conditions: tuple[Condition, ...], left: "Node", right: "Node") -> "Node":
+    def join(cls, conditions: tuple[Condition, ...], left: Node, right: Node) -> Node:
         """Two parts of a policy under a split, unless the split changes no one's action."""
         if not left.size or not right.size:
             return left if left.size else right
@@ -34,14 +34,14 @@ class Node:
     def depth(self) -> int:
         return max((child.depth + 1 for child in self.children), default=0)
 
-    def walk(self, rule: Rule | None = None) -> Iterator[tuple[Rule, "Node"]]:
+    def walk(self, rule: Rule | None = None) -> Iterator[tuple[Rule, Node]]:
         """Every node, parents first, with the rule that leads to it."""
         rule = rule or Rule()
         yield rule, self
         for condition, child in zip(self.conditions, self.children, strict=True):
             yield from child.walk(rule & condition)
 
-    def leaves(self) -> list[tuple[Rule, "Node"]]:
+    def leaves(self) -> list[tuple[Rule, Node]]:
         return [(rule, node) for rule, node in self.walk() if not node.children]
 
     def goes_left(self, features: Features) -> np.ndarray:

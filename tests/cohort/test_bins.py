@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from forwhom.data.bins import MISSING, Bins, roundest
+from forwhom.cohort.bins import MISSING, Bins, roundest
+from forwhom.cohort.rules import Rule
 from forwhom.data.features import Features
-from forwhom.data.rules import Rule
 
 numbers = st.floats(-1e12, 1e12) | st.integers(-5, 5) | st.just(np.nan)
 

@@ -5,9 +5,9 @@ from typing import Self
 
 import numpy as np
 
+from forwhom.cohort.rules import Condition
 from forwhom.core.jit import kernel
 from forwhom.data.features import Column, Features
-from forwhom.data.rules import Condition
 
 MISSING = 255
 MAX_BINS = 255

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from forwhom.cohort.roles import Roles, make_cohort
 from forwhom.core.errors import InputError
-from forwhom.data.files import read_table
-from forwhom.data.roles import Roles, make_cohort
+from forwhom.files.table import read_table
 
 N = 200
 RNG = np.random.default_rng(0)

@@ -20,11 +20,10 @@ import pyarrow.csv
 from python_calamine import CalamineWorkbook
 
 from forwhom.core.errors import InputError
-from forwhom.data import notation
-from forwhom.data.cells import level_text
-from forwhom.data.coding import listed
-from forwhom.data.reading import Reading
-from forwhom.data.source import HEAD_ROWS, Chunk, Source
+from forwhom.files import notation
+from forwhom.files.cells import level_text, listed
+from forwhom.files.reading import Reading
+from forwhom.files.source import HEAD_ROWS, Chunk, Source
 
 BLOCK_BYTES = 4 << 20
 _MOST_TITLE_ROWS = 50

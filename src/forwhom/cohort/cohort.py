@@ -79,7 +79,7 @@ class Outcome:
         assert self.time is not None
         return self.time
 
-    def take(self, rows: np.ndarray) -> "Outcome":
+    def take(self, rows: np.ndarray) -> Outcome:
         time = None if self.time is None else self.time[rows]
         return replace(self, values=self.values[rows], time=time)
 
@@ -102,7 +102,7 @@ class Cohort:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def take(self, rows: np.ndarray, reason: str | None = None) -> "Cohort":
+    def take(self, rows: np.ndarray, reason: str | None = None) -> Cohort:
         """Some of the people. With a `reason`, the others are counted as left out."""
         kept = self.rows[rows]
         lost = ((reason, len(self) - len(kept)),) if reason and len(kept) < len(self) else ()

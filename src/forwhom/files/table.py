@@ -18,12 +18,12 @@ import pyreadstat
 from python_calamine import CalamineError
 
 from forwhom.core.errors import InputError
-from forwhom.data import grids, notation
-from forwhom.data.cells import Hints, level_text, tidy
-from forwhom.data.features import as_frame, matching, require_columns
-from forwhom.data.limits import check_size
-from forwhom.data.reading import Reading
-from forwhom.data.source import STATISTICAL, Source, open_frame, open_parquet, open_statistical
+from forwhom.files import grids, notation
+from forwhom.files.cells import Hints, level_text, tidy
+from forwhom.files.columns import as_frame, matching, require_columns
+from forwhom.files.limits import check_size
+from forwhom.files.reading import Reading
+from forwhom.files.source import STATISTICAL, Source, open_frame, open_parquet, open_statistical
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _PARQUET = (".parquet", ".pq")

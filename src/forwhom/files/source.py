@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow.parquet
 import pyreadstat
 
-from forwhom.data import notation
+from forwhom.files import notation
 
 HEAD_ROWS = 1_000
 Chunk = list[pd.Series]

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from forwhom.cohort import coding
+from forwhom.cohort.roles import choose_columns, design_faults, kept_rows, read_weights
+from forwhom.cohort.spells import Spells
 from forwhom.core.design import Design
 from forwhom.core.errors import InputError
-from forwhom.data import coding
-from forwhom.data.cells import level_text
-from forwhom.data.features import Column, Features, numbers, require_columns, settled
-from forwhom.data.roles import choose_columns, design_faults, kept_rows, read_weights
-from forwhom.data.spells import Spells
+from forwhom.data.features import Column, Features
+from forwhom.files.cells import level_text
+from forwhom.files.columns import numbers, require_columns, settled
 
 MAX_CAUSES = 8
 _NO_EVENT = ("0", "false", "no", "censored")
@@ -52,7 +53,7 @@ class SpellRoles:
         return [name for name in (self.id, *times, self.event, *design) if name]
 
     @classmethod
-    def of(cls, named: Mapping[str, Any], columns: Collection[str]) -> "SpellRoles":
+    def of(cls, named: Mapping[str, Any], columns: Collection[str]) -> SpellRoles:
         """Columns called "id" and "start" take those roles if no others were named."""
         known = [field.name for field in fields(cls)]
         if unknown := [name for name in named if name not in known]:
@@ -223,7 +224,7 @@ class _Layout:
     stop: np.ndarray
     event: np.ndarray
 
-    def between_visits(self) -> "_Layout":
+    def between_visits(self) -> _Layout:
         """Each visit holds until the next one, or until the end of follow-up."""
         roles, continues = self.roles, np.append(np.diff(self.subject) == 0, False)
         self._refuse(

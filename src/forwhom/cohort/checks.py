@@ -4,10 +4,10 @@ import re
 
 import numpy as np
 
+from forwhom.cohort.cohort import Cohort, Outcome, Treatment
 from forwhom.core.design import Design
 from forwhom.core.errors import InputError
 from forwhom.core.seeds import sample_rows
-from forwhom.data.cohort import Cohort, Outcome, Treatment
 from forwhom.data.features import Column, Features
 
 MIN_PEOPLE = 20

@@ -7,12 +7,13 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from forwhom.cohort import coding
+from forwhom.cohort.checks import check_cohort
+from forwhom.cohort.cohort import Cohort, Outcome, Treatment
 from forwhom.core.design import Design
 from forwhom.core.errors import InputError
-from forwhom.data import coding
-from forwhom.data.checks import check_cohort
-from forwhom.data.cohort import Cohort, Outcome, Treatment
-from forwhom.data.features import Features, label_of, matching, numbers, require_columns, settled
+from forwhom.data.features import Features
+from forwhom.files.columns import label_of, matching, numbers, require_columns, settled
 
 MAX_ARMS = 8
 

@@ -1,0 +1,1 @@
+"""Typed columns to people or timelines: roles, checks, bins and rules."""
