@@ -12,6 +12,7 @@ from forwhom.cohort.checks import check_cohort
 from forwhom.cohort.cohort import Cohort, Outcome, Treatment
 from forwhom.core.design import Design
 from forwhom.core.errors import InputError
+from forwhom.core.questions import asking
 from forwhom.data.features import Features
 from forwhom.files.columns import label_of, matching, numbers, require_columns, settled
 
@@ -40,6 +41,7 @@ class Roles:
     strata: str | None = None
 
 
+@asking()
 def make_cohort(table: pd.DataFrame, roles: Roles) -> Cohort:
     """Check and encode the table. People with a missing outcome stay in, and are weighted for."""
     design_columns = [roles.weights, roles.cluster, roles.strata]

@@ -12,6 +12,7 @@ from forwhom.cohort.follow_up import SpellRoles, has_dates, read_spells
 from forwhom.cohort.spells import Spells
 from forwhom.core.errors import InputError
 from forwhom.core.parallel import serial_blas
+from forwhom.core.questions import asking
 from forwhom.data import heart
 from forwhom.files.columns import label_of
 from forwhom.files.table import Table, read_table
@@ -25,7 +26,7 @@ from forwhom.report import hazard as pages
 from forwhom.report.blocks import Report
 from forwhom.report.disclosure import Count, Counts, Disclosure
 from forwhom.study.hazard_options import HazardOptions
-from forwhom.study.published import Published
+from forwhom.study.published import Published, keeps_notes
 from forwhom.study.study_file import StudyFile
 
 
@@ -79,6 +80,7 @@ class HazardStudy(Published):
         }
 
 
+@keeps_notes
 @serial_blas()
 def analyze_hazard(data: Any, **options: Any) -> HazardStudy:
     """Fit, judge and explain a hazard model of a table or file. The options are the command's."""
@@ -119,6 +121,7 @@ def demo() -> HazardStudy:
     return analyze_hazard(heart.HEART, **heart.HEART_STUDY)
 
 
+@asking()
 def _read(data: Any, options: HazardOptions) -> tuple[Spells, SpellRoles, pages.Terms]:
     named = options.model_dump(include={field.name for field in fields(SpellRoles)})
     roles = SpellRoles.of(named, Table(data, options, [options.stop, options.event]).names)

@@ -1,16 +1,37 @@
 """What every finished study offers, given its report."""
 
 import os
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import wraps
 from pathlib import Path
 from typing import Any
 
-from forwhom.report.blocks import Report
+from forwhom.core.questions import noting
+from forwhom.report.blocks import Bullets, Report, Section
 from forwhom.report.plots import plot_figure
 from forwhom.study.output import write_output
 from forwhom.study.study_file import StudyFile
 
 
-class Published:
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class _Noted:
+    notes: tuple[str, ...] = ()
+
+
+def keeps_notes[**P, S: _Noted](run: Callable[P, S]) -> Callable[P, S]:
+    """Decorate the function that runs a study, so that its result has the `notes` of the run."""
+
+    @wraps(run)
+    def noted(*arguments: P.args, **options: P.kwargs) -> S:
+        with noting() as notes:
+            study = run(*arguments, **options)
+        return replace(study, notes=tuple(notes))
+
+    return noted
+
+
+class Published(_Noted):
     """A subclass supplies `source`, `report` and `to_dict`. Declare it with `repr=False`."""
 
     source: StudyFile
@@ -25,14 +46,21 @@ class Published:
 
     def save(self, out: str | os.PathLike) -> Path:
         """Write the output folder, which holds aggregates only."""
-        return write_output(out, self.report, self.to_dict(), self.source)
+        results = {**self.to_dict(), "notes": self.notes}
+        return write_output(out, self._with_notes(), results, self.source)
 
     def plot(self, name: str, ax: Any = None) -> Any:
         """One of the report's figures, by the name of its file, as matplotlib axes."""
         return plot_figure(self.report, name, ax)
 
     def summary(self) -> str:
-        return self.report.summary()
+        return self._with_notes().summary()
+
+    def _with_notes(self) -> Report:
+        if not self.notes:
+            return self.report
+        section = Section("notes", "What was assumed?", [Bullets(self.notes)], self.notes)
+        return replace(self.report, sections=[*self.report.sections, section])
 
     def __repr__(self) -> str:
         return self.summary()

@@ -21,7 +21,7 @@ from forwhom.report.scan_study import adjustment_section, people_section, scan_r
 from forwhom.report.wording import Wording
 from forwhom.study import prepare
 from forwhom.study.options import AnalyzeOptions
-from forwhom.study.published import Published
+from forwhom.study.published import Published, keeps_notes
 from forwhom.study.scan_options import ScanOptions
 from forwhom.study.scans import BOTH, Scans, effect_findings, published_findings
 from forwhom.study.stage import Stage
@@ -87,6 +87,7 @@ class ScanStudy(Published):
         return scan_report([people_section(people), *found, *checks], [w for *_, w in people])
 
 
+@keeps_notes
 @serial_blas()
 def scan(table: Any, *, outcome_model: Any = None, **options: Any) -> ScanStudy:
     """Find subgroups in which a treatment's effect, or the treated's outcome, is unusual.
