@@ -18,9 +18,10 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.svm import SVR
-from stored.models.make import COVARIATES, KINDS, people
+from stored.models.make import COVARIATES, KINDS, RARE, answers, new_people, people
 
 import forwhom as fw
+from forwhom.core import migrations, model_file, stored_types
 from forwhom.core.errors import InputError
 
 STORED = Path(__file__).parents[1] / "stored" / "models"
@@ -63,12 +64,15 @@ def path(tmp_path):
     return tmp_path / "model.fw"
 
 
-def rewrite(path, change):
+def rewrite(path, change, checksum=True):
     found = members(path)
     found["forwhom.json"] = change(found["forwhom.json"].decode())
     with zipfile.ZipFile(path, "w") as archive:
         for name, content in found.items():
-            archive.writestr(name, content)
+            if name != "checksum" or not checksum:
+                archive.writestr(name, content)
+        if checksum:
+            archive.writestr("checksum", model_file._checksum(archive))
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -83,15 +87,95 @@ def test_answers_are_identical_after_loading_and_no_row_is_kept(kind, tmp_path):
     assert N not in set(lengths(path.read_bytes()))
 
 
-@pytest.mark.parametrize("file", sorted(STORED.glob("*/*.fw")), ids=lambda file: file.stem)
+@pytest.mark.parametrize("file", sorted(STORED.glob("*[0-9]/*.fw")), ids=lambda file: file.stem)
 def test_the_files_of_earlier_versions_give_their_answers(file, tmp_path):
     fw.predict(file, file.with_name("new.csv"), tmp_path / "now.csv")
     now, then = pd.read_csv(tmp_path / "now.csv"), pd.read_csv(file.with_suffix(".csv"))
     pd.testing.assert_frame_equal(now[list(then)], then, rtol=1e-6)
 
 
+@pytest.mark.parametrize("file", sorted(STORED.glob("*-rare/*.fw")), ids=lambda file: file.stem)
+def test_rarer_models_of_earlier_versions_give_their_answers_and_can_be_saved_anew(file, tmp_path):
+    fw.save(fw.load(file), tmp_path / "anew.fw")
+    for each in (file, tmp_path / "anew.fw"):
+        now = answers(fw.load(each), new_people(file.stem))
+        then = pd.read_csv(file.with_suffix(".csv"))
+        pd.testing.assert_frame_equal(now[list(then)], then, rtol=1e-9, check_dtype=False)
+
+
 def test_a_file_of_each_kind_is_stored():
-    assert {file.stem for file in STORED.glob("*/*.fw")} >= set(KINDS)
+    assert {file.stem for file in STORED.glob("*/*.fw")} >= {*KINDS, *RARE}
+
+
+def test_every_tag_has_its_class_and_every_stored_class_its_tag():
+    for tag in stored_types.PLACES:
+        assert stored_types.tag_of(stored_types.class_of(tag)) == tag
+    for file in STORED.glob("*/*.fw"):
+        objects = migrations.from_format_1(json.loads(members(file)["forwhom.json"])["objects"])
+        assert any(each[0] == "namespace" for each in objects) == (file.stem == "attached_results")
+
+
+def test_our_booster_is_migrated_without_scikit_learns_classes(monkeypatch, tmp_path):
+    monkeypatch.delattr(skops.io, "loads")
+    fw.save(fw.load(STORED / "0.1" / "stack.fw"), tmp_path / "stack.fw")
+    found = members(tmp_path / "stack.fw")
+    assert not any(name.endswith(".skops") for name in found)
+    assert b"BoostedTrees" in found["forwhom.json"]
+    assert b"forwhom." not in found["forwhom.json"]
+
+
+def test_a_step_applies_only_to_files_from_before_it(path, monkeypatch):
+    steps = [*migrations.STEPS.get("CausalForest", []), migrations.renamed(min_leaf="leaf")]
+    monkeypatch.setitem(migrations.STEPS, "CausalForest", steps)
+    assert fw.load(path).leaf == 5
+    fw.save(fitted("causal_forest"), path)
+    assert not hasattr(fw.load(path), "leaf")
+    monkeypatch.undo()
+    with pytest.raises(InputError, match="newer forwhom"):
+        fw.load(path)
+
+
+@pytest.mark.parametrize("kind", ["dr_learner", "policy_tree", "regression_forest", "hazard"])
+def test_a_lost_attribute_is_an_error_on_loading_or_does_no_harm(kind, tmp_path):
+    path, original = tmp_path / "model.fw", STORED / "0.1" / f"{kind}.fw"
+    index = json.loads(members(original)["forwhom.json"])
+    for name in (attributes := index["objects"][-1][3]):
+        path.write_bytes(original.read_bytes())
+        index["objects"][-1][3] = {key: each for key, each in attributes.items() if key != name}
+        rewrite(path, lambda _: json.dumps(index))
+        try:
+            model = fw.load(path)
+        except InputError as error:
+            assert "damaged" in str(error)
+        else:
+            assert fw.predict(model, NEW, tmp_path / "out.csv").rows == len(NEW)
+
+
+@pytest.mark.parametrize("model", [3, None, ["object", 0], ["list"], {"a": 1}])
+def test_a_file_that_holds_no_model(path, model):
+    rewrite(path, lambda text: json.dumps({**json.loads(text), "model": model}))
+    with pytest.raises(InputError, match="damaged"):
+        fw.load(path)
+
+
+def test_an_edited_file_is_refused(path):
+    rewrite(path, lambda text: text.replace("East", "Past"), checksum=False)
+    with pytest.raises(InputError, match=r"altered.*checksum"):
+        fw.load(path)
+
+
+def test_another_scikit_learn_matters_only_to_a_users_final_learner(path, monkeypatch):
+    nuisance = fw.CausalForest(10, outcome_model=Ridge(), n_jobs=1).fit(X, Y, W)
+    fw.save(nuisance, path)
+    fw.save(with_final(Ridge()), final := path.with_name("final.fw"))
+    monkeypatch.setattr("sklearn.__version__", "9.0")
+    assert isinstance(fw.load(path).outcome_model, Ridge)
+    with pytest.warns(fw.ForwhomWarning, match="own Ridge was saved with scikit-learn"):
+        fw.load(final)
+    monkeypatch.delattr("sklearn.linear_model._ridge.Ridge")
+    assert "Ridge" in fw.load(path).outcome_model
+    with pytest.raises(InputError, match="Install that version"):
+        fw.load(final)
 
 
 @pytest.mark.parametrize(
@@ -146,8 +230,8 @@ def test_a_learner_that_needs_rows_or_code_is_refused(learner, message, path):
     "entry",
     [
         ["class", "pathlib", "Path", {}],
-        ["class", "forwhom.core.model_file", "Path", {}],
         ["class", "forwhom.core.model_file", "save", {}],
+        ["record", "Column", 0, {}],
         ["array", "objects.npy", False],
         ["skops", "function.skops"],
     ],
@@ -176,7 +260,7 @@ def test_damage_anywhere_is_an_error_or_changes_no_answer(path):
 
 
 def test_a_newer_file(path):
-    rewrite(path, lambda text: text.replace('"format": 1', '"format": 99'))
+    rewrite(path, lambda text: text.replace('"format": 2', '"format": 99'))
     with pytest.raises(InputError, match=r"newer forwhom.*Upgrade"):
         fw.load(path)
 

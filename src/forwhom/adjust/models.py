@@ -13,6 +13,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
+from forwhom.adjust.boosted_trees import N_CODES, BoostedTrees
 from forwhom.adjust.linear import LinearLearner, row_blocks
 from forwhom.cohort.bins import Bins
 from forwhom.cohort.cohort import is_binary
@@ -46,7 +47,7 @@ class BoostedLearner(BaseEstimator):
         return int(np.clip(BOOSTED_CELLS // len(features.columns), 20_000, BOOSTED_ROWS))
 
     def fit(self, features: Features, target: np.ndarray, design: Design, seed: int = 0) -> Self:
-        self.bins_ = Bins.fit(features, max_bins=63)
+        self.bins_ = Bins.fit(features, max_bins=N_CODES - 1)
         binary = is_binary(target)
         self.start_ = None
         if not binary:
@@ -57,29 +58,32 @@ class BoostedLearner(BaseEstimator):
         rarest = min(target.sum(), len(target) - target.sum()) if binary else len(target)
         # A few levels are parted as well by two cuts, and much more quickly.
         unordered = self.bins_.nominal & (self.bins_.sizes > 4)
-        self.model_ = kind(
+        booster = kind(
             learning_rate=self.learning_rate,
             max_iter=300 if rarest >= 20 else 10,
             max_leaf_nodes=self.leaves * (1 + (len(target) > 20_000)),
             min_samples_leaf=10,
             l2_regularization=3.0,
-            max_bins=64,
+            max_bins=N_CODES,
             categorical_features=unordered if unordered.any() else None,
             early_stopping=bool(rarest >= 20),
             validation_fraction=0.15 if len(target) < 2000 else 0.1,
             n_iter_no_change=8,
             tol=0.0 if binary else 1e-5 * target.var(),
             random_state=seed,
-        ).fit(self._matrix(features), target, design.weights if design.is_weighted else None)
+        )
+        weights = design.weights if design.is_weighted else None
+        booster.fit(self._codes(features).astype(float), target, sample_weight=weights)
+        self.trees_ = BoostedTrees.of(booster)
         return self
 
     def predict(self, features: Features) -> np.ndarray:
-        parts = [_mean_response(self.model_, self._matrix(part)) for part in row_blocks(features)]
+        parts = [self.trees_.predict(self._codes(part)) for part in row_blocks(features)]
         return np.concatenate(parts) + (self.start_.predict(features) if self.start_ else 0.0)
 
-    def _matrix(self, features: Features) -> np.ndarray:
+    def _codes(self, features: Features) -> np.ndarray:
         # Gaps get the top bin: the library fails if its own split leaves a column with no value.
-        return self.bins_.transform(features).clip(max=63).astype(float)
+        return self.bins_.transform(features).clip(max=N_CODES - 1)
 
 
 class ForestLearner(BaseEstimator):

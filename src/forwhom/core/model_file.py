@@ -2,27 +2,31 @@
 
 import json
 import os
+import warnings
 import zipfile
 import zlib
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from forwhom.core import atomic
-from forwhom.core.errors import InputError
-from forwhom.core.model_state import Decoder, Encoder, is_ours
+from forwhom.core.errors import ForwhomWarning, InputError
+from forwhom.core.migrations import NewerFileError, from_format_1
+from forwhom.core.model_state import Decoder, Encoder
+from forwhom.core.stored_types import tag_of
+from forwhom.core.version import VERSION
 
-FORMAT = 1
-_INDEX = "forwhom.json"
+FORMAT = 2
+_INDEX, _CHECKSUM = "forwhom.json", "checksum"
 _WHAT = "a forwhom model"
 
 
 def save(model: Any, path: str | os.PathLike) -> None:
     """Write a fitted model, without its per-person results. Only another model is replaced."""
     name = type(model).__name__
-    if not (is_ours(type(model)) and hasattr(model, "fit")):
+    if not (tag_of(type(model)) and hasattr(model, "fit")):
         raise InputError(
             f"A {name} is not a model that forwhom can save. Pass one of its fitted estimators, "
             "such as a CausalForest, or a study's `model`."
@@ -30,7 +34,7 @@ def save(model: Any, path: str | os.PathLike) -> None:
     if not hasattr(model, "columns_"):
         raise InputError(f"This {name} has not been fitted. Call fit() before saving it.")
     encoder = Encoder()
-    index = {"format": FORMAT, "forwhom": version("forwhom"), "model": encoder.encode(model)}
+    index = {"format": FORMAT, "forwhom": VERSION, "model": encoder.encode(model)}
     text = json.dumps({**index, "objects": encoder.objects}, allow_nan=False)
     with (
         atomic.replacing(Path(path).expanduser(), _is_model, _WHAT) as file,
@@ -42,6 +46,7 @@ def save(model: Any, path: str | os.PathLike) -> None:
                     stream.write(content)
                 else:
                     np.lib.format.write_array(stream, content, allow_pickle=False)
+        archive.writestr(_CHECKSUM, _checksum(archive))
 
 
 def check_model_path(path: str | os.PathLike) -> None:
@@ -55,30 +60,63 @@ def load(path: str | os.PathLike) -> Any:
     if not path.is_file():
         raise InputError(f"There is no model file {path}. Check its name and folder.")
     try:
-        if not _is_model(path):
-            raise InputError(
-                f"{path} is not a forwhom model, or its start is damaged. "
-                "Name a file that --save-model or forwhom.save wrote."
-            )
-        with zipfile.ZipFile(path) as archive:
-            index = json.loads(archive.read(_INDEX))
-            if index["format"] > FORMAT:
-                raise InputError(
-                    f"{path} was saved by a newer forwhom ({index['forwhom']}, format "
-                    f"{index['format']}), and this one reads up to format {FORMAT}. "
-                    "Upgrade forwhom."
-                )
-            return Decoder(archive, index["objects"]).decode(index["model"])
-    except InputError:
+        if _is_model(path):
+            return _read(path)
+    except InputError, Warning:
         raise
-    except (
-        *(OSError, EOFError, zipfile.BadZipFile, zlib.error, RuntimeError, ImportError),
-        *(ValueError, TypeError, LookupError, AttributeError),
-    ) as error:
+    except Exception as error:  # a file may hold anything, and so may fail in any way
         raise InputError(
             f"The model file {path} is damaged or was altered ({error!s:.200}). "
             "Copy it again, or fit and save the model anew."
         ) from error
+    raise InputError(
+        f"{path} is not a forwhom model, or its start is damaged. "
+        "Name a file that --save-model or forwhom.save wrote."
+    )
+
+
+def _read(path: Path) -> Any:
+    with zipfile.ZipFile(path) as archive:
+        index = json.loads(archive.read(_INDEX))
+        newer = InputError(
+            f"{path} was saved by a newer forwhom ({index['forwhom']}), and holds what this one "
+            f"({VERSION}) cannot read. Upgrade forwhom."
+        )
+        if index["format"] > FORMAT:
+            raise newer
+        if index["format"] == 1:
+            index["objects"] = from_format_1(index["objects"])
+        elif archive.read(_CHECKSUM).decode() != _checksum(archive):
+            raise ValueError("its checksum does not match")
+        try:
+            model = Decoder(archive, index["objects"]).decode(index["model"])
+        except NewerFileError:
+            raise newer from None
+    _try_out(model)
+    return model
+
+
+def _checksum(archive: zipfile.ZipFile) -> str:
+    """Compiled code trusts a model's arrays, so none may be changed or swapped after saving."""
+    members = sorted((m.filename, m.CRC) for m in archive.infolist() if m.filename != _CHECKSUM)
+    return f"{zlib.crc32(json.dumps(members).encode()):08x}"
+
+
+def _try_out(model: Any) -> None:
+    """Answer for a few made-up people, so that a faulty model fails now and not when it is used."""
+    if not tag_of(type(model)):
+        raise ValueError("it holds no model")
+    people = {}
+    for column in model.columns_:
+        values = column.levels or column.span or [None]
+        people[column.name] = [values[0], values[-1], None]
+    usual = ("predict_table", "predict_frame", "predict")
+    answer = next(getattr(model, name) for name in usual if hasattr(model, name))
+    try:
+        with warnings.catch_warnings(action="ignore", category=ForwhomWarning):
+            answer(pd.DataFrame(people))
+    except InputError as error:
+        raise ValueError(error) from error
 
 
 def _is_model(path: Path) -> bool:

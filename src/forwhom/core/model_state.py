@@ -1,16 +1,15 @@
 """A fitted model's state as JSON and arrays, and back, with no code of its own in any estimator.
 
 A value is a JSON scalar, or a list that starts with its kind. Arrays and objects are listed once
-and referred to by position. Loading makes only forwhom's own dataclasses and estimators, and sets
-their attributes without calling them.
+and referred to by position. Loading makes only the classes in `stored_types`, and sets their
+attributes without calling them.
 """
 
 import dataclasses
-import inspect
 import math
 import zipfile
-from importlib import import_module
 from numbers import Real
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -19,37 +18,10 @@ from sklearn.base import BaseEstimator, clone
 
 from forwhom.core import sklearn_parts
 from forwhom.core.errors import InputError
+from forwhom.core.migrations import revision_of, upgraded
+from forwhom.core.stored_types import PER_PERSON, tag_of
 
-_PER_PERSON = ("effects_", "scores_", "oob_prediction_")
-_HOLDS_ROWS = ("Features", "Scores", "Design", "Cohort", "Spells")
-_PACKAGES = (
-    "core",
-    "data",
-    "cohort",
-    "forest",
-    "hazard",
-    "adjust",
-    "effects",
-    "subgroups",
-    "policy",
-)
-_MOVED = {
-    f"forwhom.data.{name}": f"forwhom.cohort.{name}"
-    for name in ("bins", "follow_up", "indicators", "rules", "tree")
-}
 _SEQUENCES = {"list": list, "tuple": tuple}
-
-
-def is_ours(kind: Any) -> bool:
-    """Whether this is one of the classes that a model file may name."""
-    if not isinstance(kind, type) or not _is_our_module(kind.__module__):
-        return False
-    is_record = dataclasses.is_dataclass(kind) or issubclass(kind, tuple)
-    return is_record or issubclass(kind, BaseEstimator)
-
-
-def _is_our_module(name: str) -> bool:
-    return name.startswith(tuple(f"forwhom.{package}." for package in _PACKAGES))
 
 
 class Encoder:
@@ -84,8 +56,10 @@ class Encoder:
             return ["frame", self.encode(value.to_dict("tight"))]
         if isinstance(value, pd.Series):
             return ["series", self.encode(value.name), self.encode(value.to_dict())]
-        if is_ours(kind) and kind.__name__ not in _HOLDS_ROWS:
-            return ["class", kind.__module__, kind.__name__, self._attributes(value)]
+        if tag := tag_of(kind):
+            return ["record", tag, revision_of(tag), self._attributes(value)]
+        if isinstance(value, SimpleNamespace):
+            return ["namespace", {name: self.encode(each) for name, each in vars(value).items()}]
         if hasattr(value, "get_params"):
             return ["skops", self._member(sklearn_parts.dumps(value), "skops")]
         raise InputError(
@@ -106,7 +80,7 @@ class Encoder:
         return {
             name: self._parameter(name, each) if name in parameters else self.encode(each)
             for name, each in vars(value).items()
-            if name not in _PER_PERSON
+            if name not in PER_PERSON
         }
 
     def _parameter(self, name: str, value: Any) -> Any:
@@ -161,10 +135,16 @@ class Decoder:
                 return pd.Series(self.decode(items), name=self.decode(name))
             case ["skops", member]:
                 return sklearn_parts.loads(self.archive.read(member))
-            case ["class", module, name, attributes]:
-                state = {key: self.decode(each) for key, each in attributes.items()}
-                return _instance(_MOVED.get(module, module), name, state)
+            case ["skops attributes", member]:
+                return sklearn_parts.attributes(self.archive.read(member))
+            case ["record", tag, revision, attributes]:
+                return upgraded(tag, revision, self._state(attributes))
+            case ["namespace", attributes]:
+                return SimpleNamespace(self._state(attributes))
         raise ValueError(f"unknown entry {value!r:.40}")
+
+    def _state(self, attributes: dict[str, Any]) -> dict[str, Any]:
+        return {name: self.decode(each) for name, each in attributes.items()}
 
     def _array(self, member: str, is_aligned: bool) -> np.ndarray:
         with self.archive.open(member) as stream:
@@ -173,20 +153,3 @@ class Decoder:
         # The array format forgets this flag, and without it every kernel would compile again.
         fields: Any = dict(array.dtype.fields or {})
         return array.view(np.dtype(fields, align=True)) if is_aligned else array
-
-
-def _instance(module: str, name: str, state: dict[str, Any]) -> Any:
-    kind: Any = getattr(import_module(module), name) if _is_our_module(module) else None
-    if not is_ours(kind):
-        raise ValueError(f"it names {module}.{name}, which is no part of a model")
-    # Defaults stand in for whatever was added to the class after the file was written.
-    for key, parameter in inspect.signature(kind).parameters.items():
-        if parameter.default is not parameter.empty:
-            state.setdefault(key, parameter.default)
-        elif key not in state:
-            raise ValueError(f"its {name} has no {key}")
-    if issubclass(kind, tuple):
-        return tuple.__new__(kind, [state[key] for key in kind._fields])
-    instance = object.__new__(kind)
-    vars(instance).update(state)
-    return instance

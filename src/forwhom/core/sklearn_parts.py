@@ -1,13 +1,22 @@
-"""The scikit-learn learners inside a saved model, through skops and without their rows."""
+"""A user's own scikit-learn learners inside a saved model, through skops and without their rows."""
 
 import copy
+import inspect
+import io
+import json
+import warnings
 import zipfile
 from collections.abc import Iterator
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+import sklearn
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import InconsistentVersionWarning
+lazy import skops.io
 
-from forwhom.core.errors import InputError
+from forwhom.core.errors import ForwhomWarning, InputError
 
 # Where learners keep the training rows that they predict from.
 _ROWS = {"_fit_X", "support_vectors_", "X_fit_", "X_train_", "X_", "component_indices_"}
@@ -38,8 +47,6 @@ _TRUSTED = [
 
 
 def dumps(learner: Any) -> bytes:
-    import skops.io  # slow to load, and forests and trees do without it
-
     learner = copy.deepcopy(learner)
     for part in _parts(learner, set()):
         if _ROWS & vars(part).keys():
@@ -64,9 +71,66 @@ def dumps(learner: Any) -> bytes:
 
 
 def loads(content: bytes) -> Any:
-    import skops.io
+    """The learner. One that was saved unfitted has no part in a prediction, and stops none."""
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        schema = json.loads(archive.read("schema.json"))
+    state = schema["content"]["content"]
+    name, saved_with = schema["__class__"], json.loads(state["_sklearn_version"]["content"])
+    is_fitted = '"n_features_in_"' in json.dumps(state)
+    if saved_with == sklearn.__version__:
+        return skops.io.loads(content, trusted=_TRUSTED)
+    versions = f"saved with scikit-learn {saved_with}, and this is {sklearn.__version__}"
+    try:
+        with warnings.catch_warnings(action="ignore", category=InconsistentVersionWarning):
+            learner = skops.io.loads(content, trusted=_TRUSTED)
+    except Exception as error:
+        if not is_fitted:
+            return f"(a {name}, {versions})"
+        raise InputError(
+            f"The model's own {name} cannot be opened: it was {versions} ({error!s:.100}). "
+            "Install that version of scikit-learn, or fit and save the model anew."
+        ) from error
+    for part in _parts(learner, set()):
+        _add_new_parameters(part)
+    if is_fitted:
+        message = f"The model's own {name} was {versions}. Check some of its answers, or refit it."
+        warnings.warn(message, ForwhomWarning, stacklevel=2)
+    return learner
 
-    return skops.io.loads(content, trusted=_TRUSTED)
+
+def _add_new_parameters(part: Any) -> None:
+    if isinstance(part, BaseEstimator):
+        for name, parameter in inspect.signature(type(part)).parameters.items():
+            if parameter.default is not parameter.empty:
+                vars(part).setdefault(name, parameter.default)
+
+
+def attributes(content: bytes) -> Any:
+    """A learner's numbers and arrays under their own names, with none of its classes built."""
+    written_once: dict[int, Any] = {}
+
+    def read(node: dict[str, Any]) -> Any:
+        inner: Any = node.get("content")
+        match node["__loader__"]:
+            case "CachedNode":
+                return written_once[node["__id__"]]
+            case "JsonNode":
+                return json.loads(inner)
+            case "NdArrayNode" if "file" in node:
+                value = np.load(io.BytesIO(archive.read(node["file"])), allow_pickle=False)
+            case "ListNode" | "TupleNode":
+                value = [read(each) for each in inner]
+            case "DictNode":
+                value = {name: read(each) for name, each in inner.items()}
+            case "ObjectNode" if inner and isinstance(state := read(inner), dict):
+                value = SimpleNamespace(state)
+            case _:
+                value = None
+        written_once[node.get("__id__", 0)] = value
+        return value
+
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        return read(json.loads(archive.read("schema.json")))
 
 
 def _parts(value: Any, seen: set[int]) -> Iterator[Any]:

@@ -1,13 +1,13 @@
 """A report as one HTML file that needs no network, with its tables and figures as files."""
 
 import re
-from importlib.metadata import version
 from typing import Any
 
 import jinja2
 import pandas as pd
 
 from forwhom.core.progress import announce
+from forwhom.core.version import VERSION
 from forwhom.report.blocks import Block, Figure, Folded, Paragraph, Report, Section, Table, by_name
 from forwhom.report.disclosure import HIDDEN, Disclosure
 from forwhom.report.svg import to_svg
@@ -51,7 +51,7 @@ def render(report: Report, disclosure: Disclosure) -> dict[str, str]:
         report=report,
         sections=[(name, each, list(map(item, each.blocks))) for name, each in sections.items()],
         min_cell=disclosure.min_cell,
-        version=version("forwhom"),
+        version=VERSION,
     )
     return {"report.html": html, **files}
 
@@ -66,7 +66,7 @@ def _methods(report: Report) -> list[Section]:
         paragraphs[-1] = " ".join([paragraphs[-1], *new]).strip()
     if not said:
         return []
-    paragraphs[-1] += f" Analyses used forwhom {version('forwhom')}."
+    paragraphs[-1] += f" Analyses used forwhom {VERSION}."
     advice = (
         "Written to be pasted into a paper. Add how the people were chosen and how each variable "
         "was measured. The file study.toml, beside this report, records every option."

@@ -3,14 +3,14 @@
 import hashlib
 import os
 import tomllib
-from dataclasses import dataclass, field
-from importlib.metadata import version
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
 import tomli_w
 
 from forwhom.core.errors import InputError
+from forwhom.core.version import VERSION
 from forwhom.study.options import Options
 
 FORMAT = 1
@@ -29,7 +29,7 @@ class StudyFile:
     data: Path | None = None
     sha256: str | None = None
     notes: tuple[str, ...] = ()
-    made_with: str = field(default_factory=lambda: version("forwhom"))
+    made_with: str = VERSION
     schema: type[Options] = Options
 
     @classmethod
@@ -77,7 +77,7 @@ class StudyFile:
             None if data is None else _found_from(path.parent, data),
             content.get("sha256"),
             tuple(content.get("notes", ())),
-            content.get("made_with", version("forwhom")),
+            content.get("made_with", VERSION),
         )
 
     def text(self, folder: Path) -> str:
@@ -100,7 +100,7 @@ class StudyFile:
     def differences(self, data: Path) -> list[str]:
         """Why a run on `data`, here and now, may not give the numbers that it first gave."""
         reasons = list(self.notes)
-        if self.made_with != version("forwhom"):
+        if self.made_with != VERSION:
             reasons.append(f"The study was first run with forwhom {self.made_with}.")
         if self.sha256 not in (None, checksum(data)):
             reasons.append(f"{data} is not the same as the file that was first analysed.")

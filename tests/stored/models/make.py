@@ -1,7 +1,8 @@
 """Write a small model of each kind, with its answers, for later versions to open.
 
 Run `python tests/stored/models/make.py FOLDER` for a release whose models hold something new, with
-a new folder such as 0.2. Never rewrite the folder of a version that was released.
+a new folder such as 0.2. Never rewrite the folder of a version that was released. The folder
+0.1-rare holds the `RARE` kinds as version 0.1 wrote them, and 0.1 holds the rest.
 """
 
 import sys
@@ -9,8 +10,10 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from sklearn.linear_model import LogisticRegression
 
 import forwhom as fw
+from forwhom.adjust.models import BoostedLearner, ForestLearner
 
 COVARIATES = ["age", "crp", "ward"]
 
@@ -67,9 +70,71 @@ KINDS = {
 }
 
 
+def _varied(table):
+    """Ages as a category of many levels, and as an ordered one."""
+    bands = pd.cut(table["crp"], [0, 5, 10, 99], labels=["low", "mid", "high"])
+    return table.assign(age=(table["age"] // 5 * 5).astype(str) + "s", crp=bands)
+
+
+def _with_results(model, table):
+    model.auc_ = fw.auroc(table["died"], table["age"])
+    model.test_ = fw.variation_test(model.scores_, table[COVARIATES])
+    return model
+
+
+def _final(learner, table, **options):
+    nuisance = {"propensity_model": LogisticRegression(), "outcome_model": "linear"}
+    return _effects(fw.DRLearner(learner, n_jobs=1, **nuisance, **options), table)
+
+
+RARE = {
+    "risk_model": lambda t: fw.RiskModel().fit(t[COVARIATES], t["died"]),
+    "constant_risk": lambda t: fw.RiskModel(["crp"], stepwise=True).fit(t, t["treated"]),
+    "final_forest": lambda t: _final(fw.RegressionForest(4, n_jobs=1), t),
+    "forest_learner": lambda t: _final(ForestLearner(4), t),
+    "boosted_levels": lambda t: _final(BoostedLearner(), _varied(t)),
+    "stepwise": lambda t: _final("ridge", t, stepwise=True),
+    "attached_results": lambda t: _with_results(_final("ols", t), t),
+    "dose": lambda t: fw.EffectStack(n_jobs=1).fit(
+        t[["age", "ward"]], t["change"], treatment=t["stop"], dose=True
+    ),
+    "time_to_event": lambda t: fw.CausalForest(4, n_jobs=1).fit(
+        t[COVARIATES], t["died"], treatment=t["treated"], time=t["stop"]
+    ),
+    "budget": lambda t: fw.PolicyTree(2, budget=0.3, cost=[0, 0.1], max_bins=8, n_jobs=1).fit(
+        t[COVARIATES], pd.DataFrame({"wait": 0.5, "treat": t["effect"]})
+    ),
+    "competing_causes": lambda t: fw.HazardBooster(n_jobs=1, cuts={"age": [50, 70]}).fit(
+        t[["stop", *COVARIATES]].assign(event=t["died"] * (1 + t["treated"])), cause=1, censored=0
+    ),
+    "published_hazard": lambda t: fw.HazardBooster(2, 5, algorithm="published", n_jobs=1).fit(
+        t[["stop", "died", *COVARIATES]], event="died"
+    ),
+}
+
+
+def answers(model, table):
+    """What a model says of new people, as a table."""
+    if hasattr(model, "predict_table"):
+        return model.predict_table(table)
+    if hasattr(model, "predict_frame"):
+        return model.predict_frame(table)
+    return pd.DataFrame({"prediction": model.predict(table)})
+
+
+def new_people(kind):
+    table = people(40, seed=1)
+    return _varied(table) if kind == "boosted_levels" else table
+
+
 if __name__ == "__main__":
     folder = Path(__file__).parent / sys.argv[1]
     folder.mkdir(exist_ok=True)
+    if folder.name.endswith("rare"):
+        for kind, fit in RARE.items():
+            fw.save(model := fit(people()), folder / f"{kind}.fw")
+            answers(model, new_people(kind)).to_csv(folder / f"{kind}.csv", index=False)
+        sys.exit()
     people(12, seed=1)[["patient_id", "start", *COVARIATES]].to_csv(folder / "new.csv", index=False)
     for kind, fit in KINDS.items():
         fw.save(fit(people()), folder / f"{kind}.fw")
