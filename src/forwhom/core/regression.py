@@ -8,6 +8,7 @@ import pandas as pd
 
 from forwhom.core.design import Design
 from forwhom.core.estimate import Estimate, estimates_frame
+from forwhom.core.least_squares import independent_terms, inverse_gram
 from forwhom.core.parallel import serial_blas
 from forwhom.core.result import Result
 
@@ -51,14 +52,13 @@ def least_squares(
     share = np.ones(len(design)) if where is None else where * 1.0
     weights = design.weights * share
     with serial_blas():
-        kept = _independent(terms.T @ (terms * weights[:, None]))
+        gram = terms.T @ (terms * weights[:, None])
+        kept = independent_terms(gram)
         terms = terms[:, kept]
-        scale = np.sqrt(np.einsum("i,ij,ij->j", weights, terms, terms))
-        terms = terms / scale
-        pull = terms @ np.linalg.inv(terms.T @ (terms * weights[:, None]))
+        pull = terms @ inverse_gram(gram[np.ix_(kept, kept)])
         coefficients = (weights * outcome) @ pull
         residuals = outcome - terms @ coefficients
-        n, k = int(np.count_nonzero(weights)), len(scale)
+        n, k = int(np.count_nonzero(weights)), len(coefficients)
         if design.is_clustered or design.strata.any():
             pull *= (len(design) * share * residuals)[:, None]
             covariance = design.covariance(pull) * (n - 1) / max(n - k, 1)
@@ -68,18 +68,8 @@ def least_squares(
             covariance = pull.T @ pull
     return Regression(
         tuple(name for name, keep in zip(names, kept, strict=True) if keep),
-        coefficients / scale,
-        covariance / np.outer(scale, scale),
+        coefficients,
+        covariance,
         max(min(design.degrees_of_freedom(weights > 0), n - k), 1),
         tuple(name for name, keep in zip(names, kept, strict=True) if not keep),
     )
-
-
-def _independent(gram: np.ndarray) -> np.ndarray:
-    """Which columns are not combinations of earlier ones."""
-    left, kept = gram.copy(), np.zeros(len(gram), bool)
-    for j in range(len(gram)):
-        if left[j, j] > 1e-10 * gram[j, j]:
-            kept[j] = True
-            left -= np.outer(left[j], left[j]) / left[j, j]
-    return kept

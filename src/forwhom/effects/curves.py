@@ -136,9 +136,9 @@ class _Ranking:
         if len(self.mass) == 1:
             return 0.0, np.zeros(len(self.tier))
         # The cut-off moves from sample to sample, trading people of about this benefit.
-        reach = min(share, 1 - share, len(self.tier) ** (-1 / 3) / 2)
-        below, gain, above = np.interp(share + reach * np.arange(-1, 2), self.edges, self.gains)
-        marginal = (above - below) / (2 * reach)
+        bandwidth = min(share, 1 - share, len(self.tier) ** (-1 / 3) / 2)
+        below, gain, above = np.interp(share + bandwidth * np.arange(-1, 2), self.edges, self.gains)
+        marginal = (above - below) / (2 * bandwidth)
         inside = ((share - self.edges[:-1]) / self.mass).clip(0, 1)[self.tier]
         terms = (inside - share) * (self.excess - marginal)
         return gain / share, self.design.linearize(terms)[1] / share

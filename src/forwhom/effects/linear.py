@@ -7,6 +7,7 @@ import numpy as np
 
 from forwhom.cohort.indicators import Indicators
 from forwhom.core.design import Design
+from forwhom.core.least_squares import inverse_gram
 from forwhom.core.regression import INTERCEPT, Regression, least_squares
 from forwhom.data.features import Features
 
@@ -35,7 +36,7 @@ class LinearEffect:
         terms, weights = terms[:, np.append(0, kept + 1)], design.weights * (w != 0)
         gram, noise = terms.T @ (terms * weights[:, None]), _noise(fit, terms, y, weights)
         # A term that rests on one person fits them exactly, and their residual hides its error.
-        pull = terms * weights[:, None] @ np.linalg.inv(gram)
+        pull = terms * weights[:, None] @ inverse_gram(gram)
         alone = pull[np.einsum("ij,ij->i", pull, terms) > 1 - 1e-6]
         fit = replace(fit, covariance=fit.covariance + noise * alone.T @ alone)
         if ridge and len(kept):

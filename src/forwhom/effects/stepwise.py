@@ -7,6 +7,7 @@ import numpy as np
 
 from forwhom.cohort.indicators import Indicators
 from forwhom.core.design import Design
+from forwhom.core.least_squares import solve_normal
 from forwhom.core.parallel import serial_blas
 from forwhom.core.seeds import generator
 from forwhom.data.features import Features
@@ -46,7 +47,7 @@ class Subsets:
         terms = np.flatnonzero(np.concatenate([[True], chosen[self.source], [True]]))
         held = self.products[:, terms[:, None], terms]
         train = held.sum(axis=0) - held
-        fit = np.linalg.solve(train[:, :-1, :-1] + np.eye(len(terms) - 1), train[:, :-1, -1:])
+        fit = solve_normal(train[:, :-1, :-1], train[:, :-1, -1:], penalty=1.0)
         contrast = np.append(fit[..., 0], -np.ones((len(held), 1)), axis=1)
         return float(np.einsum("fi,fij,fj->", contrast, held, contrast))
 
