@@ -44,6 +44,7 @@ _HOMES = {
     "scan": "study.scan",
     "scan_subsets": "subgroups.scan",
     "targeting_curves": "effects.curves",
+    "timeline": "study.timeline",
     "uplift": "effects.uplift",
     "variation_test": "effects.heterogeneity",
 }

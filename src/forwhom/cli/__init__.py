@@ -18,6 +18,7 @@ COMMANDS = {
     "analyze": "Estimate a treatment's effect, and find who benefits.",
     "scan": "Search for subgroups that respond unusually.",
     "hazard": "Model risk over time, with covariates that change.",
+    "timeline": "Join people and their dated records into start-stop rows.",
     "predict": "Apply a saved model to new people.",
     "describe": "Show how each column of a file is read.",
     "run": "Repeat a study from its study.toml.",
@@ -71,7 +72,7 @@ def _load(name: str) -> Callable[..., None]:
     from forwhom.cli.common import with_scheduler
 
     command = import_module(f"forwhom.cli.{name}").command
-    return command if name in ("demo", "describe") else with_scheduler(command)
+    return command if name in ("demo", "describe", "timeline") else with_scheduler(command)
 
 
 def _print_version(wanted: bool) -> None:

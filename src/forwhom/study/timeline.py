@@ -1,0 +1,203 @@
+"""`timeline`: read the tables, join them, and write the rows."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from forwhom.cohort.records import Kind, People, RecordRoles, Records, join_records
+from forwhom.core.atomic import check_replaceable, replacing
+from forwhom.core.errors import InputError
+from forwhom.core.progress import announce
+from forwhom.files.cells import tidy
+from forwhom.files.columns import require_columns
+from forwhom.files.reading import Reading
+from forwhom.files.table import Table, read_table
+from forwhom.study.table_file import check_format, write_parts
+from forwhom.study.timeline_options import TimelineOptions
+
+_WHAT = "to be replaced without --overwrite"
+# The character that ends a column's name in each option that may name one.
+_BY_COLUMN = {"missing": "=", "recode": ":", "categorical": None, "numeric": None}
+
+
+def timeline(
+    people: Any,
+    *,
+    id: str,
+    stop: str,
+    event: str,
+    entry: str | None = None,
+    censored: Any = None,
+    measurements: Any = None,
+    events: Any = None,
+    episodes: Any = None,
+    time: str | Sequence[str] = (),
+    name: str | Sequence[str] = (),
+    value: str | Sequence[str] = (),
+    end: str | Sequence[str] = (),
+    supply: str | Sequence[str] = (),
+    gap: float = 0.0,
+    max_age: float | Mapping[str, float] | None = None,
+    keep: str | Sequence[str] = (),
+    out: str | os.PathLike | None = None,
+    overwrite: bool = False,
+    **reading: Any,
+) -> pd.DataFrame:
+    """Join a table of people and long tables of their records into start-stop rows.
+
+    Values from before entry become the baseline. Values are carried forward, and never back.
+
+    Parameters
+    ----------
+    people : DataFrame or path
+        One row for each person. Its other columns are copied to each of the person's rows.
+    id, stop, event, entry : str
+        Its columns: the identifier, when follow-up ends, how it ends, and when it begins (at 0 if
+        not given). Times are all numbers or all dates. Dates become days since entry.
+    censored : optional
+        The value of `event` that means no event, if not 0.
+    measurements, events, episodes : table, list of tables, or dict
+        Values that hold until the next; events that switch a flag on for good; and episodes that
+        switch one on for a while. A dict names the one kind of record in each of its tables.
+    time, name, value, end, supply : str or list of str
+        The columns of the long tables. Each table uses the one that it has. Without a `name`,
+        each column of a table of measurements is a measurement.
+    gap : float
+        How long an episode still counts after its end.
+    max_age : float or dict, optional
+        How long a measurement holds before it becomes missing, for all or by name.
+    keep : list of str
+        The names of the records to use, if not all.
+    out : path, optional
+        A .csv or .parquet file to write the rows to.
+    overwrite : bool
+        Whether `out` may replace a file.
+    **reading
+        How the files are read, as for `read_table`.
+
+    Returns
+    -------
+    DataFrame
+        The rows, for `analyze_hazard` and `emulate`. `attrs["counts"]` says, table by table, how
+        many records were not used and why.
+
+    Examples
+    --------
+    >>> import forwhom as fw, pandas as pd
+    >>> people = pd.DataFrame({"id": [1], "days": [90], "died": [1]})
+    >>> labs = pd.DataFrame({"id": [1, 1], "day": [-5, 30], "sbp": [150, 135]})
+    >>> fw.timeline(people, id="id", stop="days", event="died", measurements=labs, time="day")
+       id  start  stop  died    sbp
+    0   1    0.0  30.0     0  150.0
+    1   1   30.0  90.0     1  135.0
+    """
+    columns = {"id": id, "stop": stop, "event": event, "entry": entry, "time": time, "name": name}
+    columns |= {"value": value, "end": end, "supply": supply, "keep": keep}
+    rules = {"censored": censored, "gap": gap, "max_age": max_age}
+    options = TimelineOptions.parse(columns | rules | reading)
+    given: dict[Kind, Any] = {"measurements": measurements, "events": events, "episodes": episodes}
+    sources = [(kind, *each) for kind, tables in given.items() for each in _listed(tables)]
+    path = None if out is None else Path(out).expanduser()
+    if path:
+        _check_out(path, overwrite, [people, *(source for _, _, source in sources)])
+    rows = _joined(people, sources, options)
+    if path:
+        announce("Writing the rows")
+        with replacing(path, lambda _: overwrite, _WHAT) as file:
+            write_parts(file, [rows], path.suffix)
+    return rows
+
+
+def summary(rows: pd.DataFrame) -> str:
+    lines = [f"{len(rows):,} rows for {rows.iloc[:, 0].nunique():,} people."]
+    for title, counts in rows.attrs["counts"].items():
+        lines += [f"{title}:", *(f"  {n:>11,}  {reason}" for reason, n in counts.items())]
+    return "\n".join(lines)
+
+
+def _joined(
+    people: Any, sources: list[tuple[Kind, str | None, Any]], options: TimelineOptions
+) -> pd.DataFrame:
+    announce("Reading the tables")
+    roles = RecordRoles(**{each.name: getattr(options, each.name) for each in fields(RecordRoles)})
+    readings = _readings([people, *(source for _, _, source in sources)], options)
+    table = read_table(people, readings[0], [options.id, "all"])
+    cohort = People.of(table, roles)
+    tables = [
+        _records(kind, f"table {k + 1} ({kind})", variable, source, readings[k + 1], options.id)
+        for k, (kind, variable, source) in enumerate(sources)
+    ]
+    announce("Joining")
+    rows = join_records(cohort, tables)
+    counts = {"people": {"records": len(table), **dict(cohort.left_out)}}
+    counts |= {each.title: {"records": each.counts["records"], **+each.counts} for each in tables}
+    counts |= {"ties": ties} if (ties := rows.attrs["ties"]) else {}
+    rows.attrs = {"counts": counts, "labels": dict(table.attrs["labels"]) | options.label}
+    return rows
+
+
+def _records(
+    kind: Kind, title: str, variable: str | None, source: Any, reading: Reading, id: str
+) -> Records:
+    def tidied(cells: pd.Series) -> pd.Series:
+        if cells.name not in table.attrs["faults"]:
+            cells = cells.astype("string")  # its categories are those of other names too
+            return tidy(cells)
+        opened = Table(source, reading, [id])
+        opened.choose([str(cells.name)])
+        return tidy(cells, opened.hints(str(cells.name)))
+
+    table = read_table(source, reading, [id, "all"])
+    title = str(source) if isinstance(source, str | os.PathLike) else title
+    return Records(kind, title, table, tidied, variable)
+
+
+def _listed(tables: Any) -> list[tuple[str | None, Any]]:
+    """Each table, after the name of its records if it was given one."""
+    if isinstance(tables, Mapping):
+        return [(str(name), table) for name, table in tables.items()]
+    if isinstance(tables, list | tuple):
+        return [pair for each in tables for pair in _listed(each)]
+    if isinstance(tables, str) and "=" in tables and not Path(tables).exists():
+        name, _, path = tables.partition("=")
+        return [(name.strip(), path)]
+    return [] if tables is None else [(None, tables)]
+
+
+def _readings(sources: list[Any], options: TimelineOptions) -> list[Reading]:
+    """How to read each table. An option that names a column goes to the tables that have it."""
+    shared = options.model_dump(include=set(Reading.model_fields) - {"label", *_BY_COLUMN})
+    column = {
+        (option, entry): entry if mark is None else entry.partition(mark)[0].strip()
+        for option, mark in _BY_COLUMN.items()
+        for entry in getattr(options, option)
+        if mark is None or mark in entry
+    }
+    if not column:
+        return [Reading.parse({**shared, "missing": options.missing})] * len(sources)
+    names = [Table(source, Reading.parse(shared), [options.id]).names for source in sources]
+    require_columns([name for each in names for name in each], column.values())
+    return [
+        Reading.parse(
+            shared
+            | {
+                option: [
+                    e for e in getattr(options, option) if column.get((option, e), own[0]) in own
+                ]
+                for option in _BY_COLUMN
+            }
+        )
+        for own in names
+    ]
+
+
+def _check_out(path: Path, overwrite: bool, sources: list[Any]) -> None:
+    check_format(path)
+    inputs = [Path(s).expanduser().resolve() for s in sources if isinstance(s, str | os.PathLike)]
+    if path.resolve() in inputs:
+        raise InputError(f"--out is {path}, one of the tables to be read. Choose another name.")
+    check_replaceable(path, lambda _: overwrite, _WHAT)
