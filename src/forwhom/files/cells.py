@@ -184,7 +184,7 @@ class _Cells:
             found = notation.dates(self.text.where(self.present), self.hints.date_order, self.name)
             if (odd := self.present & np.isnat(found)).any():
                 raise self._fault("dates", odd)
-            return np.append(found, np.datetime64("NaT"))[self.codes]
+            return np.append(found, np.datetime64("NaT", "s"))[self.codes]
         return self._mixed(words)
 
     def _mixed(self, words: np.ndarray) -> Any:
