@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness import geometric_mean, peak_megabytes, publish, timed
+from harness import geometric_mean, peak_megabytes, peer, publish, timed
 from scipy.special import expit, softmax
 
 from forwhom.data import simulate
@@ -81,31 +81,37 @@ def fit_forwhom(table, n_trees):
     return [effects.loc[:, names == name].to_numpy() for name in ("estimate", "se")]
 
 
-def fit_econml(table, n_trees):
-    """Its own forests for centring. It has no out-of-bag variances, so these are in-sample."""
-    from econml.grf import CausalForest, RegressionForest
-
-    X, shared = table.filter(regex="^x").to_numpy(), {"n_jobs": THREADS, "random_state": 0}
-    centring = RegressionForest(4 * -(-max(50, n_trees // 4) // 4), **shared)
-    y, w = (v - centring.fit(X, v).oob_predict(X).ravel() for v in table[["y", "w"]].to_numpy().T)
-    forest = CausalForest(n_trees, **shared).fit(X, w, y)
-    return forest.oob_predict(X), np.sqrt(forest.predict_and_var(X)[1][:, 0])
+def accuracy(table, estimate, se):
+    """The error, and the share of intervals that cover."""
+    errors = estimate - table.filter(like="tau").to_numpy()
+    return np.sqrt(np.mean(errors**2)), np.mean(abs(errors) < 1.96 * np.array(se))
 
 
-def measure_here(tool, path, n_trees):
-    table, fit = pd.read_csv(path), {"forwhom": fit_forwhom, "econml": fit_econml}[tool]
-    fit(table[:500], 20)  # loads libraries and compiled code
-    (estimate, se), seconds = timed(lambda: fit(table, n_trees))
+def measure_here(path, n_trees):
+    table = pd.read_csv(path)
+    fit_forwhom(table[:500], 20)  # loads libraries and compiled code
+    estimate, se = fit_forwhom(table, n_trees)
     peak = peak_megabytes()
-    if tool == "forwhom":  # so short a time is noisy
-        seconds = timed(lambda: fit(table, n_trees), repeats=3)[1]
-    truth = table.filter(like="tau").to_numpy()
-    rmse, covers = np.sqrt(np.mean((estimate - truth) ** 2)), abs(estimate - truth) < 1.96 * se
-    print(json.dumps([seconds, rmse, covers.mean(), peak]))
+    seconds = timed(lambda: fit_forwhom(table, n_trees), repeats=3)[1]
+    print(json.dumps([seconds, *accuracy(table, estimate, se), peak]))
+
+
+def measure_econml(table, n_trees):
+    X, y, w = table.filter(regex="^x"), table["y"], table["w"]
+    found = peer("econml_forest", X=X, y=y, w=w, n_trees=n_trees, threads=THREADS)
+    rmse, coverage = accuracy(table, found["estimate"], found["se"])
+    return {
+        "seconds": found["seconds"],
+        "rmse": rmse,
+        "coverage": coverage,
+        "peak_mb": found["peak_mb"],
+    }
 
 
 def measure(tool, path, n_trees, rscript):
-    command = [sys.executable, __file__, "--one", tool, path, n_trees]
+    if tool == "econml":
+        return measure_econml(pd.read_csv(path), n_trees)
+    command = [sys.executable, __file__, "--one", path, n_trees]
     if tool == "grf":
         command = [
             rscript,
@@ -126,7 +132,7 @@ def main(args):
             continue
         with tempfile.TemporaryDirectory() as folder:
             make().to_csv(path := Path(folder, "study.csv"), index=False)
-            for tool in ("forwhom", *(peer for peer in peers if peer not in args.skip)):
+            for tool in ("forwhom", *(each for each in peers if each not in args.skip)):
                 found = measure(tool, path, n_trees, args.rscript)
                 rows.append({"workload": name, "trees": n_trees, "tool": tool, **found})
                 print(rows[-1], flush=True)
@@ -147,9 +153,9 @@ if __name__ == "__main__":
     parser.add_argument("--rscript", default="Rscript")
     parser.add_argument("--only", help="run the workloads whose name holds this")
     parser.add_argument("--skip", nargs="*", default=[], choices=BOTH)
-    parser.add_argument("--one", nargs=3, help=argparse.SUPPRESS)
+    parser.add_argument("--one", nargs=2, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.one:
-        measure_here(*arguments.one[:2], int(arguments.one[2]))
+        measure_here(arguments.one[0], int(arguments.one[1]))
     else:
         main(arguments)

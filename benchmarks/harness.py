@@ -1,30 +1,30 @@
 """What the benchmarks share: timing, simulation with Monte Carlo errors and the manual's tables."""
 
-import time
+import json
+import subprocess
+import tempfile
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
+from peers.exchange import peak_megabytes as peak_megabytes
+from peers.exchange import timed as timed
 
 DOCS = Path(__file__).parents[1] / "docs"
 SHARED = Path(__file__).parents[2] / "shared"
 
 
-def timed(function, repeats=1):
-    """The result of `function()`, and the median of its wall-clock seconds."""
-    seconds = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        result = function()
-        seconds.append(time.perf_counter() - start)
-    return result, float(np.median(seconds))
+def peer(name, **arguments):
+    """The answer of peers/NAME.py for these arrays and numbers, with its `peak_mb`.
 
-
-def peak_megabytes():
-    """This process's largest resident size so far (Linux)."""
-    status = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
-    return int(status["VmHWM"].split()[0]) / 1024
+    Peers need older libraries or another Python, so uv gives each the ones that it states.
+    """
+    script = Path(__file__).with_name("peers") / f"{name}.py"
+    with tempfile.TemporaryDirectory() as folder:
+        np.savez(Path(folder, "arguments.npz"), allow_pickle=False, **arguments)
+        subprocess.run(["uv", "run", "--quiet", "--script", script, folder], check=True)
+        return json.loads(Path(folder, "answer.json").read_text())
 
 
 def geometric_mean(values):

@@ -1,9 +1,8 @@
-"""The exact policy tree beside STreeD, and on a million rows. Needs pystreed."""
+"""The exact policy tree beside STreeD, and on a million rows."""
 
 import numpy as np
-from harness import peak_megabytes, publish, timed
+from harness import peak_megabytes, peer, publish, timed
 from pandas import DataFrame
-from pystreed import STreeDInstanceCostSensitiveClassifier
 
 import forwhom as fw
 from forwhom.data.simulate import study
@@ -29,15 +28,8 @@ def ours(X, rewards, depth, repeats):
 
 
 def streed(X, rewards, depth, repeats):
-    """From one ready-made indicator for each cut. It minimises costs of zero or more."""
-    cuts = np.column_stack([x <= v for x in X.T for v in np.unique(x)[:-1]]).astype(np.int32)
-    costs = rewards.max(axis=1, keepdims=True) - rewards
-
-    def fit():
-        return STreeDInstanceCostSensitiveClassifier(max_depth=depth).fit(cuts, costs)
-
-    model, seconds = timed(fit, repeats)
-    return total(rewards, model.predict(cuts)), seconds
+    found = peer("streed_tree", X=X, rewards=rewards, depth=depth, repeats=repeats)
+    return total(rewards, found["actions"]), found["seconds"]
 
 
 def main():

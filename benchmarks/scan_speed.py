@@ -6,8 +6,7 @@ of CASS or, where expectations vary, mCASS: one scan and 999 more, each with a f
 
 import numpy as np
 import pandas as pd
-from aif360.detectors import bias_scan
-from harness import SHARED, publish, timed
+from harness import SHARED, peer, publish, timed
 
 import forwhom as fw
 from forwhom.adjust.crossfit import cross_fit
@@ -32,8 +31,8 @@ def compare(cohort, drug, varying):
     expected = pd.Series(risk[arm == 1] if varying else outcome[arm == 0].mean(), index=y.index)
     fw.scan_subsets(X[:200], y[:200], expected[:200] + np.linspace(0, 0.1, 200))  # compiles
     ours, seconds = timed(lambda: fw.scan_subsets(X, y, expected, restarts=10), repeats=9)
-    options = {"favorable_value": 1, "overpredicted": False, "num_iters": 10}
-    (_, their_score), their_seconds = timed(lambda: bias_scan(X, y, expected, **options))
+    theirs = peer("aif360_scan", X=X.to_numpy(str), y=y, expected=expected, restarts=10)
+    their_score, their_seconds = theirs["score"], theirs["seconds"]
 
     pairs = np.column_stack([risk, risk]), np.column_stack([1 - chance, chance])
     scores = Scores.of(outcome, arm, *pairs, design)

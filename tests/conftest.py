@@ -4,9 +4,18 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from forwhom.core.flags import naming_flags
+
 os.environ.setdefault("MPLBACKEND", "Agg")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def messages_as_written():
+    """Tests match messages by their flags. The rewording for Python has tests of its own."""
+    with naming_flags():
+        yield
 
 
 @pytest.fixture(scope="session")

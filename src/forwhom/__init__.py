@@ -1,64 +1,83 @@
 """What works, for whom, and when."""
 
-from importlib import import_module
+from forwhom.core.version import VERSION
+lazy from forwhom.adjust.balance import balance, propensity_weights
+lazy from forwhom.adjust.comparison import compare_propensity_models
+lazy from forwhom.adjust.matching import match
+lazy from forwhom.core.errors import ForwhomError, ForwhomWarning, InputError
+lazy from forwhom.core.estimate import Estimate
+lazy from forwhom.core.model_file import load, save
 
-# Names resolve on first use, so that the command starts without numpy or numba.
-_HOMES = {
-    "CausalForest": "effects.causal_forest",
-    "DMLLearner": "effects.learners",
-    "DRLearner": "effects.learners",
-    "EffectStack": "effects.stack",
-    "Estimate": "core.estimate",
-    "ForestDML": "effects.learners",
-    "ForwhomError": "core.errors",
-    "ForwhomWarning": "core.errors",
-    "HazardBooster": "hazard.booster",
-    "InputError": "core.errors",
-    "PolicyTree": "policy.tree",
-    "RegressionForest": "forest.regression",
-    "RiskModel": "effects.risk",
-    "analyze": "study.analyze",
-    "analyze_hazard": "study.hazard",
-    "auroc": "effects.risk",
-    "balance": "adjust.balance",
-    "calibration": "effects.heterogeneity",
-    "causal_tree": "subgroups.causal_tree",
-    "compare_learners": "effects.comparison",
-    "compare_policies": "policy.value",
-    "compare_propensity_models": "adjust.comparison",
-    "describe": "study.describe",
-    "effect_along": "subgroups.profiles",
-    "effect_quintiles": "subgroups.profiles",
-    "effects_by_baseline_risk": "subgroups.compare",
-    "explain": "effects.shapley",
-    "group_effects": "subgroups.compare",
-    "hidden_confounding": "effects.sensitivity",
-    "linear_projection": "effects.heterogeneity",
-    "load": "core.model_file",
-    "match": "adjust.matching",
-    "predict": "study.predict",
-    "propensity_weights": "adjust.balance",
-    "read_table": "files.table",
-    "risk_against_response": "effects.risk",
-    "save": "core.model_file",
-    "scan": "study.scan",
-    "scan_subsets": "subgroups.scan",
-    "targeting_curves": "effects.curves",
-    "timeline": "study.timeline",
-    "uplift": "effects.uplift",
-    "variation_test": "effects.heterogeneity",
-}
+# Each name loads on first use, so that the command starts without numpy or numba.
+lazy from forwhom.effects.causal_forest import CausalForest
+lazy from forwhom.effects.comparison import compare_learners
+lazy from forwhom.effects.curves import targeting_curves
+lazy from forwhom.effects.heterogeneity import calibration, linear_projection, variation_test
+lazy from forwhom.effects.learners import DMLLearner, DRLearner, ForestDML
+lazy from forwhom.effects.risk import RiskModel, auroc, risk_against_response
+lazy from forwhom.effects.sensitivity import hidden_confounding
+lazy from forwhom.effects.shapley import explain
+lazy from forwhom.effects.stack import EffectStack
+lazy from forwhom.effects.uplift import uplift
+lazy from forwhom.files.table import read_table
+lazy from forwhom.forest.regression import RegressionForest
+lazy from forwhom.hazard.booster import HazardBooster
+lazy from forwhom.policy.tree import PolicyTree
+lazy from forwhom.policy.value import compare_policies
+lazy from forwhom.study.analyze import analyze
+lazy from forwhom.study.describe import describe
+lazy from forwhom.study.hazard import analyze_hazard
+lazy from forwhom.study.predict import predict
+lazy from forwhom.study.scan import scan
+lazy from forwhom.study.timeline import timeline
+lazy from forwhom.subgroups.causal_tree import causal_tree
+lazy from forwhom.subgroups.compare import effects_by_baseline_risk, group_effects
+lazy from forwhom.subgroups.profiles import effect_along, effect_quintiles
+lazy from forwhom.subgroups.scan import scan_subsets
 
-__all__ = sorted(_HOMES)
-
-
-def __getattr__(name: str):  # type: ignore[no-untyped-def]
-    if name == "__version__":
-        return import_module("importlib.metadata").version("forwhom")
-    if name not in _HOMES:
-        raise AttributeError(f"module 'forwhom' has no attribute {name!r}")
-    return getattr(import_module(f"forwhom.{_HOMES[name]}"), name)
-
-
-def __dir__() -> list[str]:
-    return __all__
+__version__ = VERSION
+__all__ = [
+    "CausalForest",
+    "DMLLearner",
+    "DRLearner",
+    "EffectStack",
+    "Estimate",
+    "ForestDML",
+    "ForwhomError",
+    "ForwhomWarning",
+    "HazardBooster",
+    "InputError",
+    "PolicyTree",
+    "RegressionForest",
+    "RiskModel",
+    "analyze",
+    "analyze_hazard",
+    "auroc",
+    "balance",
+    "calibration",
+    "causal_tree",
+    "compare_learners",
+    "compare_policies",
+    "compare_propensity_models",
+    "describe",
+    "effect_along",
+    "effect_quintiles",
+    "effects_by_baseline_risk",
+    "explain",
+    "group_effects",
+    "hidden_confounding",
+    "linear_projection",
+    "load",
+    "match",
+    "predict",
+    "propensity_weights",
+    "read_table",
+    "risk_against_response",
+    "save",
+    "scan",
+    "scan_subsets",
+    "targeting_curves",
+    "timeline",
+    "uplift",
+    "variation_test",
+]

@@ -11,7 +11,6 @@ from forwhom.cli import main
 STORED = Path(__file__).parents[1] / "stored" / "studies"
 
 
-@pytest.mark.filterwarnings("default::forwhom.ForwhomWarning")
 @pytest.mark.parametrize("command", ["analyze", "hazard", "scan"])
 def test_a_format_1_study_runs_and_says_that_another_version_made_it(command, tmp_path, capsys):
     folder = shutil.copytree(STORED / "0.1", tmp_path / "copy") / command

@@ -11,6 +11,9 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 from forwhom.core.errors import ForwhomError, ForwhomWarning, InputError
+from forwhom.core.flags import naming_flags
+from forwhom.core.version import VERSION
+lazy from forwhom.cli.common import with_scheduler
 
 # Each is the `command` of the module of that name, which is imported only when it is called for.
 COMMANDS = {
@@ -34,11 +37,12 @@ def start() -> NoReturn:
     sys.exit(status)
 
 
+@naming_flags()
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command and return its exit status."""
     arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(action="always", category=ForwhomWarning):
             warnings.showwarning = partial(_show_warning, set())
             _app(arguments[0])(arguments, prog_name="forwhom")
     except ForwhomError as error:
@@ -69,15 +73,13 @@ def _app(chosen: str) -> typer.Typer:
 
 
 def _load(name: str) -> Callable[..., None]:
-    from forwhom.cli.common import with_scheduler
-
     command = import_module(f"forwhom.cli.{name}").command
     return command if name in ("demo", "describe", "timeline") else with_scheduler(command)
 
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        typer.echo(f"forwhom {import_module('forwhom').__version__}")
+        typer.echo(f"forwhom {VERSION}")
         raise typer.Exit
 
 

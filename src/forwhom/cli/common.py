@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_args, get_origin
+from typing import Annotated, Any, get_args, get_origin
 
 import typer
 from pydantic import BaseModel
@@ -15,6 +15,7 @@ from rich.console import Console
 
 from forwhom.core.cluster import connected
 from forwhom.core.progress import listening
+from forwhom.core.signatures import choices_of, ordered_fields
 from forwhom.files.reading import Reading
 from forwhom.study.options import split_names
 
@@ -51,7 +52,7 @@ def with_options(model: type[BaseModel]) -> Callable[[Command], Command]:
             for each in inspect.signature(function).parameters.values()
             if each.name != "options"
         ]
-        flags = [_flag(name, fields[name]) for name in _most_particular_first(model)]
+        flags = [_flag(name, field) for name, field in ordered_fields(model).items()]
         return _declare(command, sorted([*flags, *own], key=_place))
 
     return decorate
@@ -77,11 +78,6 @@ def _declare(command: Command, parameters: list[inspect.Parameter]) -> Command:
     return command
 
 
-def _most_particular_first(model: type[BaseModel]) -> list[str]:
-    declared = (name for each in model.__mro__ for name in inspect.get_annotations(each))
-    return [name for name in dict.fromkeys(declared) if name in model.model_fields]
-
-
 def _place(parameter: inspect.Parameter) -> tuple[bool, bool]:
     return parameter.default is not parameter.empty, parameter.name in Reading.model_fields
 
@@ -96,7 +92,7 @@ def _value(name: str, typed: Any) -> Any:
 def _flag(name: str, field: FieldInfo) -> inspect.Parameter:
     """Values other than numbers stay text here, and the model checks them."""
     kinds = [field.annotation, *get_args(field.annotation)]
-    choices = [str(c) for kind in kinds if get_origin(kind) is Literal for c in get_args(kind)]
+    choices = [str(choice) for choice in choices_of(field)]
     text, flag = field.description or "", f"--{name.replace('_', '-')}"
     kind: Any = str
     metavar = "|".join(choices) or ("COL" if text.startswith("Column") else "VALUE")

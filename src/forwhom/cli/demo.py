@@ -6,6 +6,9 @@ import typer
 
 from forwhom.cli.common import Out
 from forwhom.cli.studies import publish, run_study
+lazy from forwhom.data import examples
+lazy from forwhom.study.hazard import demo
+lazy from forwhom.study.output import check_output
 
 
 def command(out: Out = Path("forwhom-demo")) -> None:
@@ -14,10 +17,6 @@ def command(out: Out = Path("forwhom-demo")) -> None:
     The first asks how quitting smoking changes weight, in the NHANES I Epidemiologic Follow-up
     Study. The second, in the subfolder "hazard", models a risk that changes over time.
     """
-    from forwhom.data import examples
-    from forwhom.study.hazard import demo
-    from forwhom.study.output import check_output
-
     check_output(out / "hazard")
     typer.echo(
         "An example from Hernán and Robins, Causal Inference: What If, on NCHS data. Its only\n"

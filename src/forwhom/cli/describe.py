@@ -6,6 +6,7 @@ import typer
 
 from forwhom.cli.common import File, with_options
 from forwhom.files.reading import Reading
+lazy from forwhom.study.describe import describe
 
 
 @with_options(Reading)
@@ -15,8 +16,6 @@ def command(file: File, options: dict[str, Any]) -> None:
     Under the table is what may need an option, such as text among numbers. The same options work
     in every other command.
     """
-    from forwhom.study.describe import describe
-
     found = describe(file, **options)
     size = f"{found.attrs['rows']:,} rows, {len(found):,} columns"
     typer.echo(f"{file}: {', '.join(filter(None, [size, found.attrs['layout']]))}\n")

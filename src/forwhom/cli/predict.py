@@ -7,6 +7,7 @@ import typer
 
 from forwhom.cli.common import File, progress, with_options
 from forwhom.study.predict_options import PredictOptions
+lazy from forwhom.study.predict import predict
 
 
 @with_options(PredictOptions)
@@ -24,8 +25,6 @@ def command(
     \b
       forwhom predict model.fw new.csv --id patient --out effects.csv
     """
-    from forwhom.study.predict import predict
-
     with progress():
         predicted = predict(model, file, out, **options)
     typer.echo(f"{predicted.summary()}\n\nPredictions: {out}")

@@ -14,6 +14,8 @@ import forwhom
 from forwhom.cli.common import progress
 from forwhom.core.errors import ForwhomWarning, InputError
 from forwhom.study.study_file import StudyFile
+lazy from forwhom.core.model_file import check_model_path
+lazy from forwhom.study.output import check_output
 
 # The modules of each study's options, and its class there. The study is study.<name>.<name>.
 _OPTIONS = {
@@ -35,8 +37,6 @@ def run_study(
         _check_model_path(command, save_model, out)
 
     def study() -> Any:
-        from forwhom.study.output import check_output
-
         check_output(out, StudyFile.of(command, checked, file))
         return getattr(import_module(f"forwhom.study.{command}"), command)(file, **options)
 
@@ -59,8 +59,6 @@ def publish(study: Callable[[], Any], out: Path, save_model: Path | None = None)
 
 
 def _check_model_path(command: str, path: Path, out: Path) -> None:
-    from forwhom.core.model_file import check_model_path
-
     if command == "scan":
         raise InputError("A scan fits no model to save. Leave out --save-model.")
     check_model_path(path)

@@ -7,6 +7,8 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
+lazy import cloudpickle
+
 from forwhom.core.errors import InputError
 
 CONNECT_SECONDS = 10
@@ -51,8 +53,6 @@ def on_cluster(
     The function, with the data that it holds, is one task's result. So each worker fetches it
     once, and the scheduler can make it again if a worker is lost, as it cannot scattered data.
     """
-    import cloudpickle
-
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")
         shared = client.submit(pickle.loads, cloudpickle.dumps(function), pure=False)

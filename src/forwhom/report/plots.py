@@ -7,6 +7,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+lazy from matplotlib import pyplot
+
 from forwhom.core.errors import ForwhomError, InputError
 from forwhom.report.blocks import Figure, Report
 from forwhom.report.style import journal
@@ -45,12 +47,11 @@ def plot_figure(report: Report, name: str, ax: Any = None) -> Any:
 
 def _on_axes(draw: Callable[[Any], Any], ax: Any = None, size: Any = (6.8, 3.6)) -> Any:
     """Run a drawing in the report's style. One made of panels returns the list of their axes."""
+    # Outside the style's block: the first figure starts a notebook's display, whose settings the
+    # end of that block would undo.
+    figure = pyplot.figure(figsize=size, layout="constrained") if ax is None else ax.figure
     with journal():
-        if ax is None:
-            from matplotlib import pyplot
-
-            ax = pyplot.figure(figsize=size, layout="constrained").add_subplot()
-        figure = ax.figure
+        ax = figure.add_subplot() if ax is None else ax
         others = [each for each in figure.axes if each is not ax]
         draw(ax)
     return ax if ax in figure.axes else [each for each in figure.axes if each not in others]

@@ -16,6 +16,7 @@ from forwhom.core.errors import InputError
 from forwhom.report.blocks import Report
 from forwhom.report.disclosure import Count, Counts, Disclosure
 from forwhom.study.study_file import StudyFile, checksum
+lazy from forwhom.report.page import render
 
 FORMAT = 1
 # The checksum of each file written, by which a later run knows what it may replace.
@@ -28,8 +29,6 @@ def write_output(
     out: str | os.PathLike, report: Report, results: Mapping[str, Any], study: StudyFile
 ) -> Path:
     """Write report.html, results.json, study.toml, tables/ and figures/, and return the folder."""
-    from forwhom.report.page import render  # matplotlib is slow to load, and only needed here
-
     folder = Path(out).expanduser()
     check_output(folder, study)
     disclosure = Disclosure(study.options["min_cell"])

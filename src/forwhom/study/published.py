@@ -7,8 +7,11 @@ from functools import wraps
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from forwhom.core.questions import noting
-from forwhom.report.blocks import Bullets, Report, Section
+from forwhom.core.result import html_table
+from forwhom.report.blocks import Bullets, Figure, Report, Section
 from forwhom.report.plots import plot_figure
 from forwhom.study.output import write_output
 from forwhom.study.study_file import StudyFile
@@ -49,11 +52,14 @@ class Published(_Noted):
         results = {**self.to_dict(), "notes": self.notes}
         return write_output(out, self._with_notes(), results, self.source)
 
-    def plot(self, name: str, ax: Any = None) -> Any:
-        """One of the report's figures, by the name of its file, as matplotlib axes."""
+    def plot(self, name: str | None = None, ax: Any = None) -> Any:
+        """One of the report's figures as matplotlib axes. With no name, a list of them."""
+        if name is None:
+            return list(self.report.named(Figure))
         return plot_figure(self.report, name, ax)
 
     def summary(self) -> str:
+        """The question and its answers, as plain text."""
         return self._with_notes().summary()
 
     def _with_notes(self) -> Report:
@@ -64,3 +70,11 @@ class Published(_Noted):
 
     def __repr__(self) -> str:
         return self.summary()
+
+    def _repr_html_(self) -> str:
+        answers = {s.title: " ".join(s.answers) for s in self._with_notes().sections if s.answers}
+        return html_table(self.report.title, pd.DataFrame({"": answers}))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The cached report holds drawing functions, which cannot be pickled."""
+        return {name: value for name, value in vars(self).items() if name != "report"}
