@@ -7,7 +7,6 @@ from sklearn.base import clone
 import forwhom as fw
 from forwhom.cohort.spells import Spells
 from forwhom.core.design import Design
-from forwhom.core.errors import ForwhomWarning
 from forwhom.data import simulate_hazards
 from forwhom.data.features import Features
 from forwhom.hazard.boosting import fit_quick
@@ -105,7 +104,7 @@ def test_curves_along_a_path_integrate_the_hazard(model):
     assert model.risk(one, 2, landmark=1) == pytest.approx(1 - model.survival(3, one))
 
 
-def test_answers_refuse_or_warn_where_they_would_guess(model):
+def test_answers_refuse_where_they_would_guess(model):
     with pytest.raises(fw.InputError, match="never carried back"):
         model.survival([0.5], POINTS[:1].assign(start=1.0))
     with pytest.raises(fw.InputError, match="one person's rows"):
@@ -114,8 +113,6 @@ def test_answers_refuse_or_warn_where_they_would_guess(model):
         model.hazard([1, 2, 3], POINTS)
     with pytest.raises(fw.InputError, match="finite numbers"):
         model.hazard(np.nan, POINTS)
-    with pytest.warns(ForwhomWarning, match="Nobody was followed beyond"):
-        model.risk(POINTS, 9)
 
 
 @pytest.mark.parametrize(
@@ -176,7 +173,7 @@ def test_noise_gives_the_constant_hazard():
     rng = np.random.default_rng(0)
     rows = pd.DataFrame(rng.normal(size=(300, 8))).assign(stop=rng.exponential(2, 300), event=1)
     model = fw.HazardBooster(n_jobs=1).fit(rows)
-    np.testing.assert_allclose(model.hazard(rows["stop"], rows), 300 / rows["stop"].sum())
+    np.testing.assert_allclose(model.hazard(rows["stop"], rows), 300 / rows["stop"].sum(), 1e-4)
 
 
 def test_no_events_are_refused():

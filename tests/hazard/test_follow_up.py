@@ -68,12 +68,12 @@ def test_dates_count_days_from_entry_or_from_an_origin(form):
 
 
 def test_a_row_per_person_counts_those_without_time_at_risk():
-    table = pd.DataFrame({"stop": [3, 0, np.nan, 2, 4], "event": ["yes", "yes", "no", None, "no"]})
+    table = pd.DataFrame({"stop": [3, 0, np.nan, 2, 4], "event": ["yes", "no", "no", None, "no"]})
     with pytest.warns(
         ForwhomWarning, match="time missing: 1; event missing: 1; no time at risk: 1"
     ):
         model = fw.HazardBooster().fit(table.assign(x=1))
-    assert model.hazard(1, [[1]]) == pytest.approx(1 / 7)
+    assert model.hazard(1, [[1]]) == pytest.approx(-np.log(1 - 1 / 7))  # times are whole
 
 
 @pytest.mark.parametrize(

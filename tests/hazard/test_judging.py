@@ -13,10 +13,10 @@ from forwhom.core.design import Design
 from forwhom.core.seeds import derive
 from forwhom.data import simulate_hazards
 from forwhom.data.features import Features
-from forwhom.hazard import proportional
+from forwhom.hazard import measures, proportional
 from forwhom.hazard.grid import TimeGrid
-from forwhom.hazard.landmarks import Window
 from forwhom.hazard.proportional import ProportionalHazards, Regression
+from forwhom.hazard.window import Window
 
 
 def spells_of(rows, **roles):
@@ -75,9 +75,9 @@ def test_auc_without_loss_is_the_usual_one():
     risk, design = rng.integers(0, 9, 500), Design.of(500, rng.random(500))
     time = rng.exponential(5 / (1 + risk))
     spells = Spells.of_people(Features.of(risk[:, None]), time, np.ones(500), design)
-    window = Window.of(spells, 0.2, 1.0)
+    window = Window.of(spells, 0.2, 1.2, np.ones(500))
     rows = window.rows
-    found = window.auc(risk[rows], np.zeros(len(rows)), design.take(rows))
+    found = measures.auc(window, risk[rows], np.zeros(len(rows)), design.take(rows))
     usual = roc_auc_score(time[rows] <= 1.2, risk[rows], sample_weight=design.weights[rows])
     assert found.estimate == pytest.approx(usual)
     draws = [design.resample(rng)[rows] for _ in range(200)]
@@ -88,7 +88,7 @@ def test_auc_without_loss_is_the_usual_one():
 def test_window_weights_give_kaplan_meier_with_ties():
     table = people(400, lambda t: 0 * t["a"])
     table["stop"] = np.ceil(table["stop"] * 5) / 5
-    window = Window.of(spells_of(table), 0, 1.0)
+    window = Window.of(spells_of(table), 0, 1.0, np.ones(400))
     curve = sm.SurvfuncRight(table["stop"], table["event"])
     expected = 1 - curve.surv_prob[curve.surv_times <= 1][-1]
     assert np.average(window.is_case, weights=window.weights) == pytest.approx(expected)
@@ -99,7 +99,7 @@ def test_a_window_ends_at_a_gap_and_a_competing_event_is_no_case():
         [(1, 0, 2, 0), (1, 3, 4, 1), (2, 0, 2, 0), (2, 2, 4, 1), (3, 0, 3, 2), (4, 2, 3, 1)],
         columns=["id", "start", "stop", "event"],
     )
-    window = Window.of(spells_of(rows.assign(x=0), cause=1), 1, 4)
+    window = Window.of(spells_of(rows.assign(x=0), cause=1), 1, 5, np.ones(6))
     assert window.is_case.tolist() == [False, True, False]
     assert window.weights.tolist() == pytest.approx([0, 1.5, 1.5])
 
@@ -151,6 +151,7 @@ def test_clusters_widen_bands_and_checks():
 
 def test_a_real_interaction_is_ranked_first_and_confirmed():
     table = people(5000, lambda t: 0.5 * t["c"] + np.log(3) * (t["a"] > 0) * (t["sex"] == "m"))
+    table["id"] = range(5000)
     found = fw.HazardBooster(1, 0).fit(table).interactions(table)
     check = found.checks[0]
     assert check.pair.names == ("a", "sex")
@@ -177,7 +178,7 @@ def test_related_covariates_that_add_do_not_seem_to_interact():
 
 
 def test_confirmation_outcomes_have_no_part_in_the_ranking():
-    table = people(2000, lambda t: t["a"] * t["b"])
+    table = people(2000, lambda t: t["a"] * t["b"]).assign(id=range(2000))
     model = fw.HazardBooster(1, 0).fit(table)
     held = spells_of(table).folds(2, derive(0, "interactions")) == 1
     changed = table.assign(stop=np.where(held, table["stop"][::-1], table["stop"]))

@@ -10,7 +10,7 @@ import forwhom as fw
 from forwhom.cohort.follow_up import SpellRoles, read_spells
 from forwhom.data import simulate_hazards
 from forwhom.hazard import boosting, kernel
-from forwhom.hazard.grid import Grid, TimeGrid
+from forwhom.hazard.grid import Binning, TimeGrid
 from forwhom.hazard.model import LogHazard
 from forwhom.hazard.rows import Rows
 from forwhom.hazard.trees import Growth, HeldOut, Run, with_trees
@@ -30,15 +30,22 @@ def awkward_spells(seed, n=120):
     return read_spells(rows, roles)
 
 
-def twin(spells, grid, depth, n_trees, rate=0.3):
+def overlap(time, spells):
+    """How long each spell spends in each bin."""
+    return np.diff(time.edges.clip(spells.start[:, None], spells.stop[:, None]))
+
+
+def twin(spells, binning, depth, n_trees, rate=0.3):
     """The expected events of each spell, after boosting on explicit pieces."""
-    lengths = grid.time.overlap(spells.start, spells.stop)
+    lengths = overlap(binning.time, spells)
     row, period = np.nonzero(lengths)
     weights = spells.design.weights[row]
     mass = weights * lengths[row, period]
-    events = weights * spells.event[row] * (spells.stop[row] <= grid.time.edges[period + 1])
-    sides = [period <= cut for cut in range(len(grid.time))]
-    for codes, nominal in zip(grid.cells(spells.features)[row].T, grid.bins.nominal, strict=True):
+    events = weights * spells.event[row] * (spells.stop[row] <= binning.time.edges[period + 1])
+    sides = [period <= cut for cut in range(len(binning.time))]
+    for codes, nominal in zip(
+        binning.cells(spells.features)[row].T, binning.bins.nominal, strict=True
+    ):
         for code in np.unique(codes):
             sides += [codes == code] if nominal else [codes <= code, (codes <= code) & (codes > 0)]
 
@@ -63,18 +70,18 @@ def twin(spells, grid, depth, n_trees, rate=0.3):
 @pytest.mark.parametrize(("seed", "depth"), [(0, 1), (1, 2), (2, 3), (3, 4)])
 def test_the_kernel_equals_the_slow_twin(seed, depth):
     spells = awkward_spells(seed)
-    grid = Grid.fit(spells, 12)
-    rows, recipe = Rows.of(spells, grid), boosting.Recipe(Growth(0.3), (), (), from_curves=False)
+    binning = Binning.fit(spells, 12)
+    rows, recipe = Rows.of(spells, binning), boosting.Recipe(Growth(0.3), (), (), from_curves=False)
     model = boosting.fit_fixed(rows, recipe, depth, 12, 0)
     found = rows.in_spell_order(model.expected(rows) / rows.weights) * spells.design.weights
-    np.testing.assert_allclose(found, twin(spells, grid, depth, 12), rtol=1e-9)
+    np.testing.assert_allclose(found, twin(spells, binning, depth, 12), rtol=1e-9)
 
 
 @pytest.mark.parametrize("growth", [Growth(), boosting.REGULARISED.growth])
 def test_running_held_out_score_equals_that_of_the_finished_model(growth):
     spells = awkward_spells(0)
-    grid = Grid.fit(spells)
-    train, test = Rows.of(spells, grid), Rows.of(awkward_spells(1), grid)
+    binning = Binning.fit(spells)
+    train, test = Rows.of(spells, binning), Rows.of(awkward_spells(1), binning)
     start = LogHazard.constant(train)
     run, held_out = Run(train, start, growth, 3, 0), HeldOut(test, start)
     trees = [run.grow() for _ in range(200)]
@@ -84,9 +91,9 @@ def test_running_held_out_score_equals_that_of_the_finished_model(growth):
 
 def test_the_hazard_matrix_integrates_to_the_expected_events():
     spells = awkward_spells(4)
-    rows = Rows.of(spells, Grid.fit(spells))
+    rows = Rows.of(spells, Binning.fit(spells))
     model = boosting.fit_fixed(rows, boosting.REGULARISED, 3, 30, 0)
-    dense = model.matrix(spells.features) * model.time.overlap(spells.start, spells.stop)
+    dense = model.matrix(spells.features) * overlap(model.time, spells)
     np.testing.assert_allclose(
         dense.sum(axis=1), rows.in_spell_order(model.expected(rows) / rows.weights)
     )
@@ -96,7 +103,7 @@ def test_the_hazard_matrix_integrates_to_the_expected_events():
 def test_exposure_products_equal_the_dense_matrix(seed, n_bins):
     spells, rng = awkward_spells(seed, 10), np.random.default_rng(seed)
     time = TimeGrid.at(spells, rng.uniform(0, 25, n_bins))
-    dense, exposure = time.overlap(spells.start, spells.stop), time.exposure(spells)
+    dense, exposure = overlap(time, spells), time.exposure(spells)
     rate, weights = rng.random(len(time) + 1), rng.random((len(spells), 2))
     np.testing.assert_allclose(exposure.by_row(rate), dense @ rate[1:])
     np.testing.assert_allclose(exposure.by_bin(weights)[1:], dense.T @ weights, atol=1e-10)
@@ -120,9 +127,9 @@ def test_weighted_cuts_share_time_at_risk_evenly():
     rows = simulate_hazards.follow_up(4, 2000)
     rows["x0"] = rows["stop"] - rows["start"]
     spells = read_spells(rows, SpellRoles.of({"stop": "stop", "event": "event"}, rows.columns))
-    grid = Grid.fit(spells, 10, weighted=True)
-    in_time = grid.time.overlap(spells.start, spells.stop).sum(axis=0)
-    in_x = np.bincount(grid.cells(spells.features)[:, 0], rows["x0"])[1:]
+    binning = Binning.fit(spells, 10, weighted=True)
+    in_time = overlap(binning.time, spells).sum(axis=0)
+    in_x = np.bincount(binning.cells(spells.features)[:, 0], rows["x0"])[1:]
     np.testing.assert_allclose(np.r_[in_time, in_x], rows["x0"].sum() / 10, rtol=0.01)
 
 

@@ -1,74 +1,23 @@
 """From a table of follow-up to spells: start-stop rows, a row per visit, or a row per person."""
 
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from forwhom.cohort import coding
-from forwhom.cohort.roles import choose_columns, design_faults, kept_rows, read_weights
-from forwhom.cohort.spells import Spells
+from forwhom.cohort.layout import Layout
+from forwhom.cohort.roles import choose_columns, kept_rows, read_weights
+from forwhom.cohort.spell_roles import SpellRoles
+from forwhom.cohort.spells import Spells, row_hashes
+from forwhom.cohort.times import check_alike, days_since_first, is_calendar, time_since
 from forwhom.core.design import Design
 from forwhom.core.errors import InputError
 from forwhom.data.features import Column, Features
-from forwhom.files.cells import level_text
-from forwhom.files.columns import numbers, require_columns, settled
+from forwhom.files.columns import require_columns
 
 MAX_CAUSES = 8
 _NO_EVENT = ("0", "false", "no", "censored")
-_DAY = 86_400
-
-
-@dataclass(frozen=True)
-class SpellRoles:
-    """Which column is which. The names are those of the command's options."""
-
-    stop: str
-    event: str
-    id: str | None = None
-    start: str | None = None
-    visit: str | None = None
-    origin: str | None = None
-    cause: Any = None
-    censored: Any = None
-    covariates: Sequence[str] = ("all",)
-    exclude: Sequence[str] = ()
-    categorical: Sequence[str] = ()
-    weights: str | None = None
-    cluster: str | None = None
-    strata: str | None = None
-
-    @property
-    def begins(self) -> str | None:
-        """The column that says from when a row holds."""
-        return self.visit or self.start
-
-    @property
-    def columns(self) -> list[str]:
-        """The columns that have a role other than covariate."""
-        times = self.begins, self.stop, self.origin
-        design = self.weights, self.cluster, self.strata
-        return [name for name in (self.id, *times, self.event, *design) if name]
-
-    @classmethod
-    def of(cls, named: Mapping[str, Any], columns: Collection[str]) -> SpellRoles:
-        """Columns called "id" and "start" take those roles if no others were named."""
-        known = [field.name for field in fields(cls)]
-        if unknown := [name for name in named if name not in known]:
-            raise InputError(f"There is no option {unknown[0]!r}. Choose from: {', '.join(known)}.")
-        given = {name: value for name, value in named.items() if value is not None}
-        for name in {"covariates", "exclude", "categorical"} & set(given):
-            names = [given[name]] if isinstance(given[name], str) else given[name]
-            given[name] = tuple(map(str, names))
-        if "start" in given and "visit" in given:
-            raise InputError("Give --start for start-stop rows or --visit for visits, not both.")
-        usual = ["id"] if "visit" in given else ["id", "start"]
-        roles = cls(**{name: name for name in usual if name in columns} | given)
-        if roles.visit and not roles.id:
-            raise InputError("--visit needs --id, the column that says whose visit each row is.")
-        return roles
 
 
 def read_spells(
@@ -78,35 +27,31 @@ def read_spells(
     causes: tuple[str, ...] | None = None,
 ) -> Spells:
     """Check and encode the table. For new rows, give the `columns` and `causes` of the model."""
-    design_names = [roles.weights, roles.cluster, roles.strata]
     require_columns(table.columns, [*roles.columns, *roles.categorical])
     features = Features.like(columns, table) if columns else _covariates(table, roles)
     causes = causes or _causes(table[roles.event], roles)
-    people = table[roles.id] if roles.id else np.arange(len(table))
-    subject = pd.factorize(people, sort=True)[0]
-    start, stop = _times(table, roles, subject)
+    subject = _subjects(table, roles)
+    start = _times(table, roles.begins, roles, subject) if roles.begins else np.zeros(len(table))
+    stop = _times(table, roles.stop, roles, subject)
     flags = [k * coding.flags(table[roles.event], c) for k, c in enumerate(causes, start=1)]
     event = np.sum(flags, axis=0)
+    if not roles.id:
+        subject = _ranks_by_content(table, roles, features, [event, start, stop])
     faults = {"identifier missing": subject < 0, "time missing": np.isnan(start + stop)}
     if not roles.visit:
         faults["event missing"] = np.isnan(event)
     rows, left_out = kept_rows(faults)
-    rows = _in_order(rows, subject, start)
-    layout = _Layout(table, roles, rows, subject[rows], start[rows], stop[rows], event[rows])
-    if len(rows) < len(table) or (np.diff(rows) < 0).any():
-        features = features.take(rows)
-    if roles.visit:
-        layout, features = layout.between_visits(), carried_forward(features, layout.subject)
-    layout.check()
+    rows, features = _known_by_then(features, roles, rows, subject, start)
+    layout = Layout(table, roles, rows, subject[rows], start[rows], stop[rows], event[rows])
+    layout = layout.at_risk()
     kept, more = kept_rows(layout.faults())
-    by_design = [table[name].iloc[rows[kept]] if name else None for name in design_names]
     spells = Spells(
         features if len(kept) == len(rows) else features.take(kept),
         layout.start[kept],
         layout.stop[kept],
         layout.event[kept].astype(np.int8),
         layout.subject[kept],
-        _design(layout.subject[kept], *by_design),
+        _design(table, roles, rows[kept], layout.subject[kept]),
         causes,
         left_out + more,
     )
@@ -114,68 +59,63 @@ def read_spells(
     return spells
 
 
-def carried_forward(features: Features, subject: np.ndarray) -> Features:
-    """Gaps filled from the same subject's earlier rows, never from later ones."""
-    filled = pd.DataFrame(features.values, copy=False).groupby(subject).ffill()
-    return replace(features, values=np.asfortranarray(filled))
+def read_moments(
+    table: pd.DataFrame, roles: SpellRoles, columns: tuple[Column, ...], entry: float
+) -> tuple[np.ndarray, np.ndarray, Features]:
+    """Rows to forecast from, read as `read_spells` reads them, but with no need of outcomes.
+
+    Returns the positions of the rows that have a time, those times, and what was known by them.
+    Rows without an identifier are different people, and without a time column they are at `entry`.
+    """
+    absent = {role: None for role in ("id", "origin") if getattr(roles, role) not in table.columns}
+    roles = replace(roles, start=roles.start or (None if roles.visit else "start"), **absent)
+    subject = _subjects(table, roles)
+    subject = np.where(subject < 0, len(table) + np.arange(len(table)), subject)
+    start = np.full(len(table), entry)
+    if roles.begins in table.columns and len(np.unique(subject)) < len(table):
+        start = _times(table, roles.begins, roles, subject)
+    elif roles.begins in table.columns:  # a lone date does not say when follow-up began
+        start = time_since(table, roles.begins, roles.origin)
+    rows = np.flatnonzero(~np.isnan(start))
+    rows, features = _known_by_then(Features.like(columns, table), roles, rows, subject, start)
+    return rows, start[rows].clip(min=min(entry, 0)), features
 
 
-def has_dates(series: pd.Series) -> bool:
-    return settled(series).dtype.kind in "mM"
-
-
-def time_since(table: pd.DataFrame, name: str, origin: str | None) -> np.ndarray:
-    """A column of times as numbers: as it is, or counted from `origin`, in days for dates."""
-    require_columns(table.columns, filter(None, [name, origin]))
-    series = settled(table[name])
-    if origin is not None:
-        _check_alike(table, name, origin)
-        return (_seconds(series) - _seconds(table[origin])) / (_DAY if has_dates(series) else 1)
-    if series.dtype.kind == "M":
-        raise InputError(
-            f"The column {name!r} holds dates, and nothing says when follow-up began. Name the "
-            "column of entry dates with --origin, or give the days since entry instead."
-        )
-    return _seconds(series) / (_DAY if has_dates(series) else 1)
-
-
-def _seconds(series: pd.Series) -> np.ndarray:
-    """Dates and durations in seconds, in which differences are exact. Numbers stay as they are."""
-    series = settled(series)
-    if series.dtype.kind == "M":
-        series = series - pd.Timestamp(0, tz=series.dt.tz)
-    return series.dt.total_seconds().to_numpy(float) if has_dates(series) else numbers(series)
-
-
-def _check_alike(table: pd.DataFrame, first: str, second: str) -> None:
-    kinds = [settled(table[name]).dtype.kind for name in (first, second)]
-    if kinds[0] != kinds[1] and {"m", "M"} & set(kinds):
-        raise InputError(
-            f"The times {first!r} and {second!r} are of different kinds. "
-            "Give both as dates, or both as numbers."
-        )
-
-
-def _times(
-    table: pd.DataFrame, roles: SpellRoles, subject: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """When rows begin and end. Without an origin, dates count from each subject's first."""
-    if roles.begins is None:
-        return np.zeros(len(table)), time_since(table, roles.stop, roles.origin)
-    _check_alike(table, roles.begins, roles.stop)
-    if roles.origin is None and settled(table[roles.stop]).dtype.kind == "M":
-        start, stop = _seconds(table[roles.begins]), _seconds(table[roles.stop])
-        entry = pd.Series(start).groupby(subject).transform("min").to_numpy()
-        return (start - entry) / _DAY, (stop - entry) / _DAY
-    start, stop = (time_since(table, name, roles.origin) for name in (roles.begins, roles.stop))
-    return start, stop
-
-
-def _in_order(rows: np.ndarray, subject: np.ndarray, start: np.ndarray) -> np.ndarray:
+def _known_by_then(
+    features: Features, roles: SpellRoles, rows: np.ndarray, subject: np.ndarray, start: np.ndarray
+) -> tuple[np.ndarray, Features]:
+    """The rows by subject and time, and their covariates. A visit's gaps take earlier values."""
     who, when = np.diff(subject[rows]), np.diff(start[rows])
-    if np.all((who > 0) | ((who == 0) & (when > 0))):
-        return rows
-    return rows[np.lexsort([start[rows], subject[rows]])]
+    if not np.all((who > 0) | ((who == 0) & (when > 0))):
+        rows = rows[np.lexsort([start[rows], subject[rows]])]
+    if not np.array_equal(rows, np.arange(len(features))):
+        features = features.take(rows)
+    if roles.visit:
+        filled = pd.DataFrame(features.values, copy=False).groupby(subject[rows]).ffill()
+        features = replace(features, values=np.asfortranarray(filled))
+    return rows, features
+
+
+def _subjects(table: pd.DataFrame, roles: SpellRoles) -> np.ndarray:
+    return pd.factorize(table[roles.id], sort=True)[0] if roles.id else np.arange(len(table))
+
+
+def _ranks_by_content(
+    table: pd.DataFrame, roles: SpellRoles, features: Features, outcomes: list[np.ndarray]
+) -> np.ndarray:
+    """Numbers for people who have no identifier, which the order of the rows does not change."""
+    design = (table[name] for name in (roles.weights, roles.cluster, roles.strata) if name)
+    keys = [*(pd.factorize(each, sort=True)[0] for each in design), row_hashes(features), *outcomes]
+    return np.argsort(np.lexsort(keys))
+
+
+def _times(table: pd.DataFrame, name: str, roles: SpellRoles, subject: np.ndarray) -> np.ndarray:
+    """Without an origin, dates count from each subject's first."""
+    if roles.begins:
+        check_alike(table, roles.begins, name)
+        if roles.origin is None and is_calendar(table[name]):
+            return days_since_first(table, name, roles.begins, subject)
+    return time_since(table, name, roles.origin)
 
 
 def _covariates(table: pd.DataFrame, roles: SpellRoles) -> Features:
@@ -207,97 +147,10 @@ def _causes(series: pd.Series, roles: SpellRoles) -> tuple[str, ...]:
     return cause, *(level for level in others if level not in nothing)
 
 
-def _design(subject: np.ndarray, weights: Any, cluster: Any, strata: Any) -> Design:
-    weights = None if weights is None else read_weights(weights)
-    return Design.of(len(subject), weights, subject if cluster is None else cluster, strata)
-
-
-@dataclass(frozen=True, eq=False)
-class _Layout:
-    """The table's `rows` in order of subject and time, and the faults that they can have."""
-
-    table: pd.DataFrame
-    roles: SpellRoles
-    rows: np.ndarray
-    subject: np.ndarray
-    start: np.ndarray
-    stop: np.ndarray
-    event: np.ndarray
-
-    def between_visits(self) -> _Layout:
-        """Each visit holds until the next one, or until the end of follow-up."""
-        roles, continues = self.roles, np.append(np.diff(self.subject) == 0, False)
-        self._refuse(
-            continues[:-1] & (np.diff(self.stop) != 0),
-            f"has two different ends of follow-up in {roles.stop!r}",
-            "With --visit, every row of a subject needs the same one.",
-        )
-        self._refuse(
-            continues[:-1] & (np.diff(self.start) == 0),
-            f"has two visits at the same {roles.visit!r}",
-            "Merge them, or remove one.",
-        )
-        self._refuse(
-            continues[:-1] & (self.event[:-1] > 0) & (np.diff(self.event) != 0),
-            f"has an event in {roles.event!r} that is gone or different at the next visit",
-            "With --visit it says how follow-up ended. For repeated events, use start-stop rows.",
-        )
-        outcome = self.event[~continues][np.cumsum(~continues) - ~continues]
-        stop = np.where(continues, np.minimum(np.roll(self.start, -1), self.stop), self.stop)
-        event = outcome * ((stop == self.stop) & (self.start < stop))
-        return replace(self, stop=np.maximum(stop, self.start), event=event)
-
-    def check(self) -> None:
-        begins = repr(self.roles.begins) if self.roles.begins else "the start of follow-up"
-        self._refuse(
-            self.stop < self.start,
-            f"has a reversed interval: {self.roles.stop!r} is before {begins}",
-            "Correct the times.",
-            span=1,
-        )
-        if self.roles.start:
-            self._refuse(
-                (self.stop == self.start) & (self.event > 0),
-                "has an event in an interval of no length",
-                "Move the event to the subject's row that ends then, or lengthen the interval.",
-                span=1,
-            )
-        lasting = np.flatnonzero(self.stop > self.start)
-        start, stop = self.start[lasting], self.stop[lasting]
-        slack = 1e-9 * (stop - start)[:-1]  # times that were computed may differ by rounding
-        remedy = "One row must end before the next begins: correct the times, or remove a copy."
-        self._refuse(
-            (np.diff(self.subject[lasting]) == 0) & (start[1:] < stop[:-1] - slack),
-            "has overlapping intervals",
-            remedy if self.roles.begins else "Say when each row begins, with --start or --visit.",
-            among=lasting,
-        )
-
-    def check_constant(self, clusters: np.ndarray, kept: np.ndarray, *names: str | None) -> None:
-        self._refuse(
-            (np.diff(self.subject[kept]) == 0) & (np.diff(clusters) != 0),
-            f"changes its {' or '.join(repr(name) for name in names if name)}",
-            "A subject must stay in one cluster and stratum: use those of the first row.",
-            among=kept,
-        )
-
-    def faults(self) -> dict[str, np.ndarray]:
-        roles, empty = self.roles, self.stop == self.start
-        reason = "visit at or after the end of follow-up" if roles.visit else "no time at risk"
-        faults = {"event missing": np.isnan(self.event), reason: empty}
-        of_design = design_faults(self.table, roles.weights, roles.cluster, roles.strata)
-        return faults | {name: marked[self.rows] for name, marked in of_design.items()}
-
-    def _refuse(
-        self, bad: np.ndarray, fault: str, remedy: str, span: int = 2, among: Any = slice(None)
-    ) -> None:
-        """Name the first bad row, and with a `span` of 2 the row that follows it in time."""
-        if not bad.any():
-            return
-        rows = np.sort(self.rows[among][bad.argmax() :][:span])
-        who = "A subject"
-        if self.roles.id:
-            who = f"Subject {level_text(self.table[self.roles.id].iloc[rows[0]])!r}"
-        where = f"row{'s' * (span - 1)} {' and '.join(str(row + 1) for row in rows)}"
-        others = f", the first of {bad.sum():,} such faults" if bad.sum() > 1 else ""
-        raise InputError(f"{who} {fault} ({where}, counting from 1{others}). {remedy}")
+def _design(
+    table: pd.DataFrame, roles: SpellRoles, rows: np.ndarray, subject: np.ndarray
+) -> Design:
+    weights = read_weights(table[roles.weights].iloc[rows]) if roles.weights else None
+    cluster = table[roles.cluster].iloc[rows] if roles.cluster else subject
+    strata = table[roles.strata].iloc[rows] if roles.strata else None
+    return Design.of(len(rows), weights, cluster, strata)

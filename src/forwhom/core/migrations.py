@@ -27,6 +27,7 @@ def _booster_as_arrays(state: State) -> State:
 
 STEPS: dict[str, list[Step]] = {
     "BoostedLearner": [_booster_as_arrays],
+    "LogHazard": [renamed(grid="binning")],
 }
 
 

@@ -50,14 +50,14 @@ PLACES = {
     # Hazards
     "Growth": "hazard.trees.Growth",
     "HazardBooster": "hazard.booster.HazardBooster",
-    "HazardGrid": "hazard.grid.Grid",
+    "HazardGrid": "hazard.grid.Binning",
     "LogHazard": "hazard.model.LogHazard",
     "Recipe": "hazard.boosting.Recipe",
-    "SpellRoles": "cohort.follow_up.SpellRoles",
+    "SpellRoles": "cohort.spell_roles.SpellRoles",
     "TimeGrid": "hazard.grid.TimeGrid",
 }
 # The fitted attributes that have an entry for each training row, and are left out of a file.
-PER_PERSON = ("effects_", "scores_", "oob_prediction_")
+PER_PERSON = ("effects_", "scores_", "oob_prediction_", "event_hashes_")
 
 _TAGS = {f"forwhom.{place}": tag for tag, place in PLACES.items()}
 

@@ -1,6 +1,6 @@
 """From cause-specific hazards to risks: over a horizon, or along a stated covariate path."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +9,11 @@ import pandas as pd
 
 from forwhom.core.result import Result
 from forwhom.data.features import Features
+from forwhom.hazard.grid import TimeGrid
 from forwhom.hazard.model import LogHazard
+from forwhom.hazard.proportional import ProportionalHazards
+
+type Hazard = LogHazard | ProportionalHazards
 
 _BLOCK = 10_000
 
@@ -48,36 +52,68 @@ def first_events(increments: np.ndarray) -> np.ndarray:
     return increments * (reached * -np.expm1(-total) / np.maximum(total, 1e-300))
 
 
-def risks(models: Sequence[Any], features: Features, start: Any, horizon: Any) -> np.ndarray:
+def risks(models: Sequence[Hazard], features: Features, start: Any, horizon: Any) -> np.ndarray:
     """Causes by rows: the chance of a first event within the horizon, with covariates held.
 
     The models, one for each cause, share a time grid.
     """
     start, stop = (np.broadcast_to(each, len(features)) for each in (start, start + horizon))
-    chances = np.empty((len(models), len(features)))
-    for begin in range(0, len(features), _BLOCK):
-        rows = np.arange(begin, min(begin + _BLOCK, len(features)))
-        lengths, part = models[0].time.overlap(start[rows], stop[rows]), features.take(rows)
-        increments = np.array([model.matrix(part) * lengths for model in models])
+    chances, time = np.empty((len(models), len(features))), models[0].time
+    for rows in _blocks(len(features)):
+        knots = _knots(time, start[rows].min(), stop[rows].max())
+        lengths = np.diff(knots.clip(start[rows, None], stop[rows, None]))
+        increments = _hazards(models, features.take(rows), knots) * lengths
         chances[:, rows] = first_events(increments).sum(axis=-1)
     return chances.clip(max=1.0)
 
 
+def incidence(
+    models: Sequence[Hazard], features: Features, start: float, times: np.ndarray
+) -> np.ndarray:
+    """Causes by rows by `times`: the chance of a first event since `start`, covariates held."""
+    knots = np.union1d(_knots(models[0].time, start, times.max(initial=start)), times)
+    chances = np.empty((len(models), len(features), len(times)))
+    for rows in _blocks(len(features)):
+        increments = _hazards(models, features.take(rows), knots) * np.diff(knots)
+        chances[:, rows] = _accumulated(first_events(increments), knots, times)
+    return chances.clip(max=1.0)
+
+
+def hazards_at(models: Sequence[LogHazard], times: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    """Causes by rows: the hazard of each row of `binning.cells` at its own time."""
+    time = models[0].time
+    rates = np.array([model.at(times, cells) for model in models])
+    return time.continuous(rates, time.bin_of(times))
+
+
 def along_path(
-    models: Sequence[LogHazard],
-    causes: tuple[str, ...],
-    path: Features,
-    changes: np.ndarray,
-    times: np.ndarray,
-) -> PathCurves:
-    """Row k of the path holds from `changes[k]`, which rise, until the next."""
-    grid = models[0].grid
-    knots = np.unique(np.r_[changes, times, grid.time.edges.clip(min=changes[0])])
-    cells = grid.cells(path)[np.searchsorted(changes, knots[1:]) - 1]
-    increments = np.array([model.at(knots[1:], cells) * np.diff(knots) for model in models])
+    models: Sequence[LogHazard], path: Features, changes: np.ndarray, times: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Cumulative hazard and incidence, if row k holds from `changes[k]` until the next."""
+    binning = models[0].binning
+    knots = np.unique(np.r_[changes, times, binning.time.edges.clip(min=changes[0])])
+    cells = binning.cells(path)[np.searchsorted(changes, knots[1:]) - 1]
+    increments = hazards_at(models, knots[1:], cells) * np.diff(knots)
+    chances = _accumulated(first_events(increments), knots, times).clip(max=1.0)
+    return _accumulated(increments, knots, times), chances
 
-    def accumulated(steps: np.ndarray) -> np.ndarray:
-        return np.pad(steps, ((0, 0), (1, 0))).cumsum(axis=1)[:, np.searchsorted(knots, times)]
 
-    incidence = accumulated(first_events(increments)).clip(max=1.0)
-    return PathCurves(times, causes, accumulated(increments), incidence)
+def _blocks(n: int) -> Iterator[np.ndarray]:
+    return (np.arange(begin, min(begin + _BLOCK, n)) for begin in range(0, n, _BLOCK))
+
+
+def _knots(time: TimeGrid, start: float, stop: float) -> np.ndarray:
+    """From `start` to `stop`, by every cut between them."""
+    return np.r_[start, time.edges[(start < time.edges) & (time.edges < stop)], stop]
+
+
+def _hazards(models: Sequence[Hazard], features: Features, knots: np.ndarray) -> np.ndarray:
+    """Causes by rows by the steps between the knots."""
+    time = models[0].time
+    bins, first, last = time.bin_of(knots[1:]), *time.bin_of(knots[[0, -1]]).tolist()
+    rates = np.array([model.in_bins(features, first, last) for model in models])
+    return time.continuous(rates[..., bins - first], bins)
+
+
+def _accumulated(steps: np.ndarray, knots: np.ndarray, times: np.ndarray) -> np.ndarray:
+    return np.cumulative_sum(steps, axis=-1, include_initial=True)[..., knots.searchsorted(times)]

@@ -7,41 +7,71 @@ from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from forwhom.cohort import coding
 from forwhom.cohort.bins import MAX_BINS
 from forwhom.cohort.fitting import one_per_row, remember_columns
-from forwhom.cohort.follow_up import SpellRoles, carried_forward, read_spells, time_since
-from forwhom.cohort.spells import Spells
+from forwhom.cohort.follow_up import read_spells
+from forwhom.cohort.spell_roles import SpellRoles
+from forwhom.cohort.spells import Spells, row_hashes
 from forwhom.core.arguments import check_count
 from forwhom.core.errors import ForwhomWarning, InputError
 from forwhom.core.parallel import serial_blas
 from forwhom.core.seeds import RandomState, derive, to_seed
-from forwhom.data.features import Features, as_table
-from forwhom.files.cells import level_text
-from forwhom.hazard import answers, boosting, landmarks, validation
-from forwhom.hazard.grid import Grid
+from forwhom.data.features import Column, as_table
+from forwhom.files.columns import require_columns
+from forwhom.hazard import boosting, landmarks, validation
+from forwhom.hazard.forecasts import HazardForecasts, as_times
+from forwhom.hazard.grid import Binning
 from forwhom.hazard.interactions import Interactions, find_interactions
 from forwhom.hazard.levels import time_column
 from forwhom.hazard.model import LogHazard
 from forwhom.hazard.profiles import Bootstrap, Profile
+from forwhom.hazard.ratios import HazardRatios, hazard_ratios
 from forwhom.hazard.rows import Rows
 from forwhom.hazard.trees import MAX_DEPTH
 
 _RECIPES = {"regularised": boosting.REGULARISED, "published": boosting.PUBLISHED}
-_MAX_TREES = 100_000
+_MAX_TREES, _MOST_RATIOS = 100_000, 10
 
 
-class HazardBooster(BaseEstimator):
+class HazardBooster(HazardForecasts):
     """Boosted trees on the exact likelihood of start-stop rows, with time split like a covariate.
 
-    Whichever of `max_depth` and `n_trees` is not given is chosen by cross-validation over subjects.
-    The "regularised" algorithm starts from smooth additive curves and restrains the trees; the
-    "published" one is BoXHED's, with its one-standard-error rule. Candidate cuts are `max_bins`
-    quantiles, "plain" or "weighted" by time at risk, except where `cuts` (by covariate) or
-    `time_cuts` give them.
+    Parameters
+    ----------
+    max_depth, n_trees : int, optional
+        Whichever is not given is chosen by cross-validation over subjects.
+    learning_rate : float
+        The share of each leaf's value that is taken.
+    algorithm : {"regularised", "published"}
+        The first starts from smooth curves and interactions, restrains the trees, and is blended
+        with proportional hazards. The second is BoXHED's, with its one-standard-error rule.
+    max_bins : int
+        The most bins of time and of each covariate.
+    quantiles : {"plain", "weighted"}
+        Whether the candidate cuts are quantiles of the values, or of time at risk.
+    cuts : mapping, optional
+        Candidate cuts of your own, by covariate.
+    time_cuts : sequence, optional
+        Candidate cuts of your own in time.
+    n_jobs : int
+        Threads. They change no number.
+    random_state : int
+        The seed of the folds and of the cuts that are tried.
+
+    Examples
+    --------
+    >>> import forwhom as fw
+    >>> from forwhom.data import heart
+    >>> rows = heart.stanford_heart()
+    >>> model = fw.HazardBooster().fit(rows, id="id", start="start", stop="stop", event="event")
+    >>> model.risk(rows.head(3), horizon=100).shape
+    (3,)
+    >>> model.survival_curves(rows.head(3), times=[30, 100]).shape
+    (3, 2)
+    >>> model.hazard_ratios(rows, ["age"]).to_frame().index.tolist()
+    [('age', 'per 10')]
     """
 
     def __init__(
@@ -85,10 +115,19 @@ class HazardBooster(BaseEstimator):
     ) -> Self:
         """Fit on a table of follow-up. The arguments name its columns, as the command's do.
 
-        Start-stop rows need `id` and `start`, a row per visit needs `id` and `visit`, and a row per
-        person needs neither. `covariates` are all other columns unless named; see also `exclude`,
-        `categorical`, `origin`, and for competing causes, `cause` and `censored`. The three design
-        arguments may also be arrays.
+        Parameters
+        ----------
+        rows : table
+            Start-stop rows, a row for each visit, or a row for each person.
+        id, start, stop, event : str
+            Start-stop rows need all four, and a row for each person only the last two.
+        covariates : sequence of str, optional
+            By default, all the other columns.
+        sample_weight, cluster, strata : str or array, optional
+            The sampling design.
+        **roles
+            `visit` in place of `start`; `origin`; `exclude` and `categorical`; and for competing
+            causes, `cause` and `censored`.
         """
         table = as_table(rows).copy(deep=False)
         design = {"sample_weight": sample_weight, "cluster": cluster, "strata": strata}
@@ -116,6 +155,8 @@ class HazardBooster(BaseEstimator):
         self.max_depth_, self.n_trees_ = tuned[0].depth, tuned[0].n_trees
         self.recipe_, self.tuning_ = tuned[0].recipe, boosting.tuning_table(tuned[0])
         self.n_subjects_, self.n_events_ = spells.n_subjects, spells.n_events
+        self.event_hashes_ = _event_hashes(spells)
+        self.events_digest_ = int(self.event_hashes_.sum())
         self.id_column_ = roles.id
         self.time_columns_ = tuple(filter(None, [roles.begins or "start", roles.origin]))
         return self
@@ -123,109 +164,92 @@ class HazardBooster(BaseEstimator):
     @property
     def importance_(self) -> pd.Series:
         """The share of the gain in log-likelihood due to each covariate and to time."""
-        gains = self._model().gains
-        names = [*self.feature_names_in_, time_column(self.columns_).name]
-        shares = pd.Series(gains / (gains.sum() or 1.0), names, name="importance")
+        check_is_fitted(self, "models_")
+        model = self.models_[0]
+        names = [*model.binning.names, time_column(self.columns_).name]
+        shares = pd.Series(model.gains / (model.gains.sum() or 1.0), names, name="importance")
         return shares.sort_values(ascending=False, kind="stable")
 
     @property
     def feature_importances_(self) -> np.ndarray:
         """The shares among the covariates alone, in their own order."""
-        gains = self._model().gains[:-1]
-        return gains / (gains.sum() or 1.0)
+        shares = self.importance_[self.feature_names_in_].to_numpy()
+        return shares / (shares.sum() or 1.0)
 
-    def hazard(self, t: Any, X: Any, cause: Any = None) -> np.ndarray:
-        """Events per unit of time, at `t` for the covariates `X`. Either may be a single one."""
-        model, features = self._model(cause), Features.like(self.columns_, X)
-        cells = model.grid.cells(features)
-        times = _times(t, "t", len(cells) if len(cells) != 1 else None)
-        return model.at(times, np.broadcast_to(cells, (len(times), cells.shape[1])))
-
-    def risk(
-        self, X: Any, horizon: Any = None, landmark: Any = None, cause: Any = None
-    ) -> np.ndarray:
-        """The chance of an event within `horizon` of `landmark`, if event-free until then.
-
-        Covariates are held at `X`, and competing causes are allowed for. The landmark defaults to
-        the start of follow-up, and the horizon to `horizon_`.
-        """
-        begins, features = self._model().time.edges[0], Features.like(self.columns_, X)
-        start = _times(begins if landmark is None else landmark, "landmark", len(features))
-        length = _times(self.horizon_ if horizon is None else horizon, "horizon", len(features))
-        if (length < 0).any():
-            raise InputError(
-                f"The horizon is {length.min():g}. Give a length of time of 0 or more."
-            )
-        self._warn_beyond(start + length)
-        return answers.risks(self.models_, features, start, length)[self._position(cause)]
-
-    def along(self, path: Any, times: Any) -> answers.PathCurves:
-        """Survival, cumulative hazard and incidence for one person whose covariates follow `path`.
-
-        Each row holds from its start time until the next row's. One row needs no start time.
-        """
-        check_is_fitted(self, "models_")
-        table, times = as_table(path, list(self.feature_names_in_)), _times(times, "times")
-        changes = _times(self._row_times(table), "The path's start time")
-        if not len(table) or len(np.unique(changes)) < len(table):
-            raise InputError(
-                f"A path is one person's rows, with distinct {self.roles_.begins or 'start'!r}. "
-                "For many people with fixed covariates, use risk(X, horizon)."
-            )
-        if (times < changes.min()).any():
-            raise InputError(
-                f"The time {times.min():g} is before the path starts, at {changes.min():g}. "
-                "Values are never carried back: start the path earlier."
-            )
-        self._warn_beyond(times)
-        features = Features.like(self.columns_, table).take(np.argsort(changes))
-        if self.roles_.visit:
-            features = carried_forward(features, np.zeros(len(features)))
-        return answers.along_path(self.models_, self.causes_, features, np.sort(changes), times)
-
-    def survival(self, times: Any, path: Any) -> np.ndarray:
-        return self.along(path, times).survival
-
-    def cumulative_hazard(self, times: Any, path: Any, cause: Any = None) -> np.ndarray:
-        return self.along(path, times).cumulative_hazard[self._position(cause)]
-
-    def cumulative_incidence(self, times: Any, path: Any, cause: Any = None) -> np.ndarray:
-        return self.along(path, times).incidence[self._position(cause)]
-
-    def predict_table(self, table: pd.DataFrame, horizon: float | None = None) -> pd.DataFrame:
-        """Each row's hazard at its start time, and its risk over the horizon from then."""
-        features, times = Features.like(self.columns_, table), self._row_times(table)
-        known, horizon = np.flatnonzero(~np.isnan(times)), horizon or self.horizon_
-        frame = pd.DataFrame({"time": times, "hazard": np.nan, "horizon": horizon, "risk": np.nan})
-        features, times = features.take(known), times[known]
-        # A row's covariates hold just after its start time, which may itself be a cut.
-        frame.loc[known, "hazard"] = self.hazard(np.nextafter(times, np.inf), features)
-        frame.loc[known, "risk"] = self.risk(features, horizon, times)
-        return frame.set_axis(table.index)
+    @property
+    def leading_covariates_(self) -> list[str]:
+        """The covariates' names, the most important first."""
+        return self.importance_.index.drop(time_column(self.columns_).name).tolist()
 
     @serial_blas()
     def score(self, rows: Any) -> float:
         """The log-likelihood of other follow-up, per subject. Higher is better."""
         spells = self._spells(rows)
-        weights, terms = spells.design.weights, validation.log_likelihood(self._model(), spells)
+        weights, terms = spells.design.weights, validation.log_likelihood(self.models_[0], spells)
         return float(np.sum(weights * terms) / weights[spells.first_rows].sum())
 
     @serial_blas()
     def validate(
-        self, rows: Any, horizon: float | None = None, at: Any = None, min_cell: int = 11
+        self,
+        rows: Any,
+        horizon: float | None = None,
+        at: Any = None,
+        min_cell: int = 11,
+        refit: bool | None = None,
     ) -> validation.Validation:
-        """Refit and retune without each fold of subjects, and judge the forecasts for that fold.
+        """Concordance, AUC over time, Brier score and calibration, on subjects not seen in a fit.
 
-        AUC and calibration are for risks over `horizon`, from the landmark times `at`.
+        Parameters
+        ----------
+        rows : table
+            New follow-up, on which this very model is judged. Or the rows of the fit, and then
+            the fit and its tuning are repeated without each fold of subjects.
+        horizon : float, default `horizon_`
+            How far ahead risks are forecast.
+        at : array, optional
+            The landmark times from which they are forecast.
+        min_cell : int
+            The fewest cases, and non-cases, on which a measure is given.
+        refit : bool, optional
+            Whether to repeat the fit. By default, only if the model has seen these rows.
         """
         spells = self._spells(rows)
+        if not spells.n_events:
+            raise InputError("These rows hold no event, so they cannot judge a model. Add others.")
         horizon = landmarks.checked_horizon(spells, self.horizon_ if horizon is None else horizon)
-        times = landmarks.usual_landmarks(spells, horizon) if at is None else _times(at, "at")
+        times = landmarks.usual_landmarks(spells, horizon) if at is None else as_times(at, "at")
 
         def fit(train: Spells) -> list[LogHazard]:
             return [each.model for each in self._tune(train)]
 
-        return validation.validate(spells, fit, times, horizon, min_cell, self._seed(), self.n_jobs)
+        again = fit if (self._has_seen(spells) if refit is None else refit) else None
+        return validation.validate(
+            spells, self.models_, again, times, horizon, min_cell, self._seed(), self.n_jobs
+        )
+
+    @serial_blas()
+    def hazard_ratios(
+        self, rows: Any, covariates: Sequence[str] | None = None, min_cell: int = 11
+    ) -> HazardRatios:
+        """Adjusted hazard ratios with robust intervals, from proportional-hazards regression.
+
+        Parameters
+        ----------
+        rows : table
+            Follow-up, laid out as in the fit.
+        covariates : sequence of str, optional
+            By default the ten most important, or one for every five events if that is fewer.
+        min_cell : int
+            The fewest subjects that a level needs to be given.
+        """
+        spells, ranked = self._spells(rows), self.leading_covariates_
+        if not spells.n_events:
+            raise InputError("These rows hold no event, so they give no ratio. Add others.")
+        if covariates is None:
+            covariates = ranked[: int(np.clip(spells.n_events // 5, 1, _MOST_RATIOS))]
+        shown = [covariates] if isinstance(covariates, str) else list(dict.fromkeys(covariates))
+        require_columns(ranked, shown)
+        return hazard_ratios(spells, ranked, shown, min_cell)
 
     @serial_blas()
     def profile(self, rows: Any, along: str, by: str | None = None, min_cell: int = 11) -> Profile:
@@ -240,7 +264,7 @@ class HazardBooster(BaseEstimator):
         def fit(drawn: Rows, seed: int) -> LogHazard:
             return boosting.fit_fixed(drawn, recipe, *size, seed)
 
-        return Bootstrap.of(self._spells(rows), self._model(), fit, self._seed(), self.n_jobs)
+        return Bootstrap.of(self._spells(rows), self.models_[0], fit, self._seed(), self.n_jobs)
 
     @serial_blas()
     def interactions(
@@ -272,25 +296,25 @@ class HazardBooster(BaseEstimator):
 
     def _tune(self, spells: Spells) -> list[boosting.Tuned]:
         recipe, weighted, seed = self._recipe(), self.quantiles == "weighted", self._seed()
-        grid = Grid.fit(spells, self.max_bins, weighted, self.cuts, self.time_cuts)
+        binning = Binning.fit(spells, self.max_bins, weighted, self.cuts, self.time_cuts)
         return [
-            boosting.fit_tuned(spells, grid, recipe, derive(seed, cause), self.n_jobs, cause)
+            boosting.fit_tuned(spells, binning, recipe, derive(seed, cause), self.n_jobs, cause)
             for cause in range(1, len(spells.causes) + 1)
         ]
 
     def _seed(self) -> int:
         return to_seed(self.random_state)
 
-    def _model(self, cause: Any = None) -> LogHazard:
-        position = self._position(cause)
-        return self.models_[position]
-
-    def _position(self, cause: Any) -> int:
-        check_is_fitted(self, "models_")
-        if cause is not None and level_text(cause) not in self.causes_:
-            choices = coding.listed(list(self.causes_))
-            raise InputError(f"There is no cause {level_text(cause)!r}. Choose from: {choices}.")
-        return 0 if cause is None else self.causes_.index(level_text(cause))
+    def _has_seen(self, spells: Spells) -> bool:
+        """Whether these are the rows of the fit or, while the model is in memory, mostly so."""
+        hashes = _event_hashes(spells)
+        if hasattr(self, "event_hashes_"):
+            # In a coarse table new people match old ones by chance, but then seldom just one.
+            values, counts = np.unique(self.event_hashes_, return_counts=True)
+            if np.isin(hashes, values[counts == 1]).mean() > 0.5:
+                return True
+        is_alike = (spells.n_subjects, spells.n_events) == (self.n_subjects_, self.n_events_)
+        return is_alike and getattr(self, "events_digest_", None) in (None, int(hashes.sum()))
 
     def _spells(self, rows: Any) -> Spells:
         check_is_fitted(self, "models_")
@@ -298,39 +322,21 @@ class HazardBooster(BaseEstimator):
             return rows
         return _read(as_table(rows), self.roles_, self.columns_, self.causes_)
 
-    def _row_times(self, table: pd.DataFrame) -> np.ndarray:
-        """When each row begins, which is the start of follow-up if the table does not say."""
-        name, origin = self.roles_.begins or "start", self.roles_.origin
-        if name in table.columns:
-            return time_since(table, name, origin if origin in table.columns else None)
-        return np.full(len(table), self._model().time.edges[0])
 
-    def _warn_beyond(self, times: np.ndarray) -> None:
-        end = self._model().time.edges[-1]
-        if times.max(initial=end) > end + 1e-9 * abs(end):
-            message = (
-                f"Nobody was followed beyond about time {end:.3g}. The hazard there is taken to "
-                "stay as it last was: shorten the horizon to avoid that guess."
-            )
-            warnings.warn(message, ForwhomWarning, stacklevel=3)
+def _event_hashes(spells: Spells) -> np.ndarray:
+    ended = np.flatnonzero(spells.event == 1)
+    times = pd.util.hash_array(spells.stop[ended].astype(np.float32))
+    return row_hashes(spells.features.take(ended)) ^ times
 
 
-def _read(table: pd.DataFrame, roles: SpellRoles, *model: Any) -> Spells:
-    spells = read_spells(table, roles, *model)
+def _read(
+    table: pd.DataFrame,
+    roles: SpellRoles,
+    columns: tuple[Column, ...] | None = None,
+    causes: tuple[str, ...] | None = None,
+) -> Spells:
+    spells = read_spells(table, roles, columns, causes)
     if spells.left_out:
         counts = "; ".join(f"{reason}: {count:,}" for reason, count in spells.left_out)
         warnings.warn(f"Some rows were left out ({counts}).", ForwhomWarning, stacklevel=3)
     return spells
-
-
-def _times(given: Any, name: str, n: int | None = None) -> np.ndarray:
-    """Finite numbers, and `n` of them if that is given."""
-    array = np.atleast_1d(given)
-    times = pd.to_numeric(array.ravel(), errors="coerce")
-    if array.dtype.kind in "mM" or not np.isfinite(times).all():
-        raise InputError(
-            f"{name} must be finite numbers, in days if the model was fitted on dates."
-        )
-    if n is not None and len(times) not in (1, n):
-        raise InputError(f"{name} has {len(times)} values for {n} rows. Give one, or one a row.")
-    return np.broadcast_to(times, len(times) if n is None else n).astype(float)

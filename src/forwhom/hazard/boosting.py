@@ -11,7 +11,7 @@ from forwhom.cohort.bins import Bins
 from forwhom.cohort.spells import Spells
 from forwhom.core.parallel import parallel_map
 from forwhom.core.seeds import derive
-from forwhom.hazard.grid import Grid, TimeGrid
+from forwhom.hazard.grid import Binning, TimeGrid, by_name
 from forwhom.hazard.model import LogHazard
 from forwhom.hazard.rows import Rows
 from forwhom.hazard.smooth import fit_curves
@@ -75,7 +75,7 @@ def fit_fixed(rows: Rows, recipe: Recipe, depth: int, n_trees: int, seed: int) -
 
 def fit_tuned(
     spells: Spells,
-    grid: Grid,
+    binning: Binning,
     recipe: Recipe,
     seed: int,
     n_jobs: int | None,
@@ -83,7 +83,11 @@ def fit_tuned(
     offset: np.ndarray | None = None,
 ) -> Tuned:
     """Cross-validate over subjects, unless the recipe leaves nothing to choose."""
-    rows, depth, n_trees = Rows.of(spells, grid, cause, offset), recipe.depths[0], recipe.counts[0]
+    rows, depth, n_trees = (
+        Rows.of(spells, binning, cause, offset),
+        recipe.depths[0],
+        recipe.counts[0],
+    )
     scores = np.empty((0, len(recipe.depths), len(recipe.counts)))
     if scores.shape[1:] == (1, 1):
         return Tuned(recipe, fit_fixed(rows, recipe, depth, n_trees, seed), depth, n_trees, scores)
@@ -129,8 +133,8 @@ def fit_quick(
     spells: Spells, time: TimeGrid, seed: int = 0, offset: np.ndarray | None = None
 ) -> LogHazard:
     """A self-tuned fit on coarse bins, cheap enough to serve as a nuisance model."""
-    grid = Grid(Bins.fit(spells.features, 32), time)
-    return fit_tuned(spells, grid, QUICK, seed, 1, offset=offset).model
+    binning = Binning(by_name(Bins.fit(spells.features, 32)), time)
+    return fit_tuned(spells, binning, QUICK, seed, 1, offset=offset).model
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
@@ -15,31 +15,41 @@ from forwhom.data.features import Features
 from forwhom.files.columns import require_columns
 
 MAX_PIECES = 50_000_000  # 400 MB; beyond it the time grid is thinned
+_HEAP = 5  # fewer events at one time may be chance
+TOLERANCE = 0.05  # the share of a forecast's time in which nobody need have been followed
 
 
 @dataclass(frozen=True, eq=False)
 class TimeGrid:
-    """Bin b, counted from 1, is `edges[b - 1] < t <= edges[b]`. The outer bins have no end."""
+    """Bin b, counted from 1, is `edges[b - 1] < t <= edges[b]`. The outer bins have no end.
+
+    A grid that was laid on follow-up also knows the stretches in which anyone was `followed`, as
+    rows of start and end, and the `periods` to which each bin's times of events were rounded up.
+    """
 
     edges: np.ndarray
+    periods: np.ndarray | None = None
+    followed: np.ndarray | None = None
 
     @classmethod
     def fit(cls, spells: Spells, max_bins: int = MAX_BINS, weighted: bool = False) -> Self:
         """Cuts at quantiles of the distinct times, or of time at risk."""
         times = np.unique(np.concatenate([spells.start, spells.stop]))
-        if len(times) <= max_bins + 1:
-            return cls(times)
-        progress = np.arange(len(times), dtype=float)
-        if weighted:
-            progress[1:] = cls(times).exposure(spells).by_bin(spells.design.weights)[1:].cumsum()
-        inner = np.searchsorted(progress, progress[-1] * np.arange(1, max_bins) / max_bins)
-        return cls(np.unique(times[np.r_[0, inner, -1]]))
+        heaps = _heaps(spells, max_bins // 2)
+        if len(times) > max_bins + 1:
+            progress, n_bins = np.arange(len(times), dtype=float), max_bins - len(heaps)
+            if weighted:
+                at_risk = cls(times).exposure(spells).by_bin(spells.design.weights)
+                progress[1:] = at_risk[1:].cumsum()
+            times = times[np.searchsorted(progress, progress[-1] * np.arange(1, n_bins) / n_bins)]
+        return cls.at(spells, np.r_[heaps, _outside_periods(times, heaps, spells)])
 
     @classmethod
     def at(cls, spells: Spells, cuts: np.ndarray) -> Self:
         """Those of the cuts that fall inside follow-up."""
         low, high = spells.start.min(), spells.stop.max()
-        return cls(np.unique(np.r_[low, np.clip(cuts, low, high), high]))
+        edges = np.unique(np.r_[low, np.clip(cuts, low, high), high])
+        return cls(edges, _periods(spells, edges), _followed(spells))
 
     def __len__(self) -> int:
         return len(self.edges) - 1
@@ -54,10 +64,61 @@ class TimeGrid:
         start, stop = spells.start, spells.stop
         return Exposure(self, start, stop, self.bin_after(start), self.bin_of(stop))
 
-    def overlap(self, start: np.ndarray, stop: np.ndarray) -> np.ndarray:
-        """How long each interval spends in each bin: intervals by bins."""
-        ends = np.r_[-np.inf, self.edges[1:-1], np.inf]
-        return np.diff(np.clip(ends, start[:, None], stop[:, None]))
+    def continuous(self, rates: np.ndarray, bins: np.ndarray) -> np.ndarray:
+        """The hazards that give the right risks, from events per time at risk: causes first.
+
+        Where times are whole periods, whoever has an event is counted at risk to the period's end.
+        The rate is then the period's risk, and not its hazard.
+        """
+        if self.periods is None:
+            return rates
+        risk = (rates.sum(axis=0) * self.periods[bins - 1]).clip(min=1e-300)
+        return rates * (-np.log1p(-risk.clip(max=0.999)) / risk)
+
+    @property
+    def stretches(self) -> np.ndarray:
+        return self.edges[None, [0, -1]] if self.followed is None else self.followed
+
+    def time_followed(self, start: Any, stop: Any) -> np.ndarray:
+        """For how much of each interval somebody was followed."""
+        ends = self.stretches.ravel()
+        totals = np.r_[0, np.cumsum(np.diff(self.stretches))].repeat(2)[1:-1]
+        return np.interp(stop, ends, totals) - np.interp(start, ends, totals)
+
+    def was_followed(self, start: Any, stop: Any) -> np.ndarray:
+        return self.time_followed(start, stop) >= (1 - TOLERANCE) * (stop - start)
+
+
+def _heaps(spells: Spells, most: int) -> np.ndarray:
+    """The times that many events share, such as day 0 or the yearly visits."""
+    times, counts = np.unique(spells.stop[spells.event > 0], return_counts=True)
+    largest = np.argsort(-counts, kind="stable")[:most]
+    return np.sort(times[largest[counts[largest] >= max(_HEAP, counts.sum() / 200)]])
+
+
+def _outside_periods(cuts: np.ndarray, heaps: np.ndarray, spells: Spells) -> np.ndarray:
+    """Without the cuts inside a period whose events, but for stragglers, are all at its end."""
+    times = spells.stop[spells.event > 0]
+    period = np.searchsorted(heaps, times)
+    at_end = np.bincount(period, np.isin(times, heaps), len(heaps) + 1)
+    is_whole = at_end > 0.8 * np.bincount(period, minlength=len(heaps) + 1)
+    return cuts[~is_whole[np.searchsorted(heaps, cuts)]]
+
+
+def _periods(spells: Spells, edges: np.ndarray) -> np.ndarray:
+    """The smallest step between times, or if more, a bin's width times its share of tied pairs."""
+    times, counts = np.unique(spells.stop[spells.event > 0], return_counts=True)
+    bins, widths = np.searchsorted(edges[1:-1], times), np.diff(edges)
+    tied = np.bincount(bins, counts**2 * (counts >= _HEAP), len(widths))
+    pairs = np.bincount(bins, counts, len(widths)).clip(min=1) ** 2
+    step = np.diff(np.unique(np.r_[edges[0], spells.stop])).min(initial=widths.min())
+    return np.maximum(widths * tied / pairs, step)
+
+
+def _followed(spells: Spells) -> np.ndarray:
+    start, stop = np.sort(spells.start), np.sort(spells.stop)
+    gaps = np.flatnonzero(start[1:] > stop[:-1])
+    return np.column_stack([start[np.r_[0, gaps + 1]], stop[np.r_[gaps, -1]]])
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,8 +160,11 @@ class Exposure:
 
 
 @dataclass(frozen=True, eq=False)
-class Grid:
-    """Where trees may split. A covariate's code is 0 if it is missing, and its bin from 1."""
+class Binning:
+    """Where trees may split. A covariate's code is 0 if it is missing, and its bin from 1.
+
+    The covariates are in the order of their names, so that a table's own order changes no fit.
+    """
 
     bins: Bins
     time: TimeGrid
@@ -126,16 +190,19 @@ class Grid:
                 maps[j] = _given(cuts[column.name], repr(column.name))
             elif weighted and column.levels is None and len(maps[j]):
                 maps[j] = _weighted_cuts(features.values[:, j], at_risk, max_bins)
+        bins = by_name(replace(bins, maps=tuple(maps)))
         if time_cuts is not None:
-            return cls(
-                replace(bins, maps=tuple(maps)), TimeGrid.at(spells, _given(time_cuts, "time"))
-            )
+            return cls(bins, TimeGrid.at(spells, _given(time_cuts, "time")))
         time = TimeGrid.fit(spells, max_bins, weighted)
         if len(spells) * len(time) > MAX_PIECES:
             pieces = np.sum(time.bin_of(spells.stop) - time.bin_after(spells.start))
             if pieces > MAX_PIECES:
                 time = TimeGrid.fit(spells, max(8, int(len(time) * MAX_PIECES / pieces)), weighted)
-        return cls(replace(bins, maps=tuple(maps)), time)
+        return cls(bins, time)
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.bins.columns]
 
     @property
     def sizes(self) -> np.ndarray:
@@ -143,7 +210,18 @@ class Grid:
         return np.append(self.bins.sizes, len(self.time)).astype(np.int64)
 
     def cells(self, features: Features) -> np.ndarray:
-        return self.bins.transform(features) + np.uint8(1)
+        """The codes, rows by columns."""
+        positions = {name: j for j, name in enumerate(features.names)}
+        codes = np.empty((len(self.names), len(features)), np.uint8)
+        for j, name in enumerate(self.names):
+            codes[j] = self.bins.codes(j, features.values[:, positions[name]])
+        return np.ascontiguousarray(codes.T) + np.uint8(1)
+
+
+def by_name(bins: Bins) -> Bins:
+    order = sorted(range(len(bins.columns)), key=lambda j: bins.columns[j].name)
+    columns, maps = tuple(bins.columns[j] for j in order), tuple(bins.maps[j] for j in order)
+    return Bins(columns, maps, bins.gaps[order])
 
 
 def _given(cuts: Sequence[float], name: str) -> np.ndarray:

@@ -17,9 +17,9 @@ from forwhom.core.seeds import derive
 from forwhom.data.features import Features
 from forwhom.files.columns import require_columns
 from forwhom.hazard import levels
-from forwhom.hazard.grid import Grid, TimeGrid
+from forwhom.hazard.grid import Binning, TimeGrid
 from forwhom.hazard.model import LogHazard
-from forwhom.hazard.proportional import Regression, event_grid, standardise
+from forwhom.hazard.proportional import FAINT_RIDGE, Regression, event_grid, standardise
 from forwhom.hazard.rows import Rows
 from forwhom.hazard.smooth import fit_curves
 
@@ -130,13 +130,13 @@ def _column(spells: Spells, name: str) -> Features:
 
 def _rank(spells: Spells, least: int, named: set[str]) -> tuple[LogHazard, tuple[Pair, ...]]:
     """The additive fit, and the pairs in order of their departure from it."""
-    grid, columns = Grid.fit(spells), spells.features.columns
-    additive, time = fit_curves(Rows.of(spells, grid)), levels.time_column(columns)
+    binning, columns = Binning.fit(spells), spells.features.columns
+    additive, time = fit_curves(Rows.of(spells, binning)), levels.time_column(columns)
     periods = levels.halvings(Features((time,), spells.stop[spells.event == 1, None]))
     spells = spells.split_at([later.low for _, later in periods])
-    rows = Rows.of(spells, grid)
+    rows = Rows.of(spells, binning)
     strongest = np.argsort(-additive.gains[:-1], kind="stable")[:MAX_RANKED]
-    names = [c.name for j, c in enumerate(columns) if j in strongest or c.name in named]
+    names = [name for j, name in enumerate(binning.names) if j in strongest or name in named]
     options: list[Sides] = []
     masks = []
     for name in [*names, time.name]:
@@ -186,15 +186,14 @@ def _check(spells: Spells, pair: Pair, additive: LogHazard, least: int) -> Check
     for name, sides in zip(pair.names, (a, b), strict=True):
         terms += _own_effect(spells, name, sides, recorded) if name in features.names else []
     # A third covariate's curved effect, fitted as a straight line, would pass for an interaction.
-    is_other = ~np.isin(features.names, pair.names)
+    is_other = ~np.isin(additive.binning.names, pair.names)
     curved = replace(additive, curves=additive.curves * np.r_[is_other, False][:, None])
-    terms.append(curved.covariate_curves(additive.grid.cells(features).T))
-    others = features.select([name for name in features.names if name not in pair.names])
+    terms.append(curved.covariate_curves(additive.binning.cells(features).T))
+    others = features.select(sorted(set(features.names) - set(pair.names)))
     indicators = Indicators.fit(others, drop_first=True)
     matrix = np.column_stack([*terms, indicators.transform(others)])
     standardise(matrix, spells, np.r_[np.zeros(len(terms), bool), indicators.is_number])
-    # The faint ridge only keeps rare levels and repeated columns finite.
-    fit, unit = Regression(spells, time, matrix, ridge=0.05), np.eye(2, matrix.shape[1])
+    fit, unit = Regression(spells, time, matrix, FAINT_RIDGE), np.eye(2, matrix.shape[1])
     low, high, ratio = (fit.contrast(c).exp() for c in (unit[0], unit[1], unit[1] - unit[0]))
     return Check(pair, (low, high), ratio, ratio.p_value)
 

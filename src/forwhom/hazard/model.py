@@ -7,7 +7,7 @@ import numpy as np
 
 from forwhom.data.features import Features
 from forwhom.hazard import kernel
-from forwhom.hazard.grid import Grid, TimeGrid
+from forwhom.hazard.grid import Binning, TimeGrid
 from forwhom.hazard.rows import Rows, column_codes, scratch
 
 _BLOCK = 200_000  # pieces at a time, so that they stay in cache while every box is applied
@@ -17,29 +17,29 @@ _BLOCK = 200_000  # pieces at a time, so that they stay in cache while every box
 class LogHazard:
     """`curves` is columns by codes, with time last. `gains` credits the fit to the same columns."""
 
-    grid: Grid
+    binning: Binning
     curves: np.ndarray
     boxes: np.ndarray
     steps: np.ndarray
     gains: np.ndarray
 
     @classmethod
-    def additive(cls, grid: Grid, curves: np.ndarray, gains: np.ndarray) -> LogHazard:
-        return cls(grid, curves, np.empty((0, 2, 3), np.int32), np.empty(0), gains)
+    def additive(cls, binning: Binning, curves: np.ndarray, gains: np.ndarray) -> LogHazard:
+        return cls(binning, curves, np.empty((0, 2, 3), np.int32), np.empty(0), gains)
 
     @classmethod
     def constant(cls, rows: Rows) -> LogHazard:
-        exposure, sizes = rows.exposure, rows.grid.sizes
+        exposure, sizes = rows.exposure, rows.binning.sizes
         at_risk = np.sum(rows.weights * np.exp(rows.offset) * (exposure.stop - exposure.start))
         curves = np.zeros((len(sizes), sizes.max() + 1))
         # Half an event keeps the rate above zero where none was seen.
         curves[-1] = np.log((rows.events.sum() or 0.5) / at_risk)
-        return cls.additive(rows.grid, curves, np.zeros(len(sizes)))
+        return cls.additive(rows.binning, curves, np.zeros(len(sizes)))
 
     @classmethod
     def mean(cls, models: Sequence[LogHazard]) -> LogHazard:
         return cls(
-            models[0].grid,
+            models[0].binning,
             np.mean([model.curves for model in models], axis=0),
             np.concatenate([model.boxes for model in models]),
             np.concatenate([model.steps for model in models]) / len(models),
@@ -54,7 +54,7 @@ class LogHazard:
 
     @property
     def time(self) -> TimeGrid:
-        return self.grid.time
+        return self.binning.time
 
     @property
     def time_curve(self) -> np.ndarray:
@@ -68,11 +68,18 @@ class LogHazard:
 
     def matrix(self, features: Features, offset: np.ndarray | None = None) -> np.ndarray:
         """The hazard, rows by time bins. A model fitted from an offset needs the rows' own."""
-        hazard = self._runs(self.grid.cells(features), np.ones(len(features), int), len(self.time))
+        hazard = self._runs(
+            self.binning.cells(features), np.ones(len(features), int), len(self.time)
+        )
         return hazard if offset is None else hazard * np.exp(offset)[:, None]
 
+    def in_bins(self, features: Features, first: int, last: int) -> np.ndarray:
+        """The hazard, rows by these time bins."""
+        cells = self.binning.cells(features)
+        return self._runs(cells, np.full(len(cells), first), last - first + 1)
+
     def at(self, time: np.ndarray, cells: np.ndarray) -> np.ndarray:
-        """The hazard of each row of `grid.cells` at its own time."""
+        """The hazard of each row of `binning.cells` at its own time."""
         return self._runs(cells, self.time.bin_of(time), 1)[:, 0]
 
     def _runs(self, cells: np.ndarray, first: np.ndarray, length: int) -> np.ndarray:

@@ -75,7 +75,7 @@ class Bootstrap:
         seed: int,
         n_jobs: int | None,
     ) -> Bootstrap:
-        rows, design = Rows.of(spells, model.grid), spells.design
+        rows, design = Rows.of(spells, model.binning), spells.design
 
         def refit(draw: int) -> LogHazard:
             factor = (design.resample(generator(seed, "draw", draw)) / design.weights)[rows.order]
@@ -128,7 +128,7 @@ class Bootstrap:
         return Line(label, values, *self._band(times, points))
 
     def _band(self, times: np.ndarray, points: Features) -> tuple[np.ndarray, ...]:
-        cells = self.model.grid.cells(points)
+        cells = self.model.binning.cells(points)
         hazard, *draws = (
             model.at(times, cells).reshape(-1, _MOMENTS).mean(axis=1)
             for model in (self.model, *self.refits)

@@ -8,14 +8,14 @@ import numpy as np
 
 from forwhom.cohort.spells import Spells
 from forwhom.hazard import kernel
-from forwhom.hazard.grid import Exposure, Grid
+from forwhom.hazard.grid import Binning, Exposure
 
 
 @dataclass(frozen=True, eq=False)
 class Rows:
     """`events` holds the weight of each event, and `order` each row's place among the spells."""
 
-    grid: Grid
+    binning: Binning
     cells: np.ndarray
     exposure: Exposure
     weights: np.ndarray
@@ -25,16 +25,16 @@ class Rows:
 
     @classmethod
     def of(
-        cls, spells: Spells, grid: Grid, cause: int = 1, offset: np.ndarray | None = None
+        cls, spells: Spells, binning: Binning, cause: int = 1, offset: np.ndarray | None = None
     ) -> Rows:
-        exposure, n = grid.time.exposure(spells), len(spells)
+        exposure, n = binning.time.exposure(spells), len(spells)
         ended, weights = spells.event == cause, spells.design.weights
         if weights[ended].any():
             # Penalties are in units of evidence, so events must weigh their effective number.
             weights = weights * weights[ended].sum() / np.square(weights[ended]).sum()
         offset = np.zeros(n) if offset is None else offset
-        cells = grid.cells(spells.features)
-        rows = cls(grid, cells, exposure, weights, weights * ended, offset, np.arange(n))
+        cells = binning.cells(spells.features)
+        rows = cls(binning, cells, exposure, weights, weights * ended, offset, np.arange(n))
         # With like rows side by side, the kernel's branches and reads are predictable.
         keys = exposure.first, exposure.last - exposure.first, ended
         return rows.take(np.lexsort([key.astype(np.uint8) for key in keys]))
@@ -45,7 +45,7 @@ class Rows:
     def take(self, rows: np.ndarray, factor: np.ndarray | float = 1.0) -> Self:
         """The rows at these positions, with their weights multiplied by `factor`."""
         return type(self)(
-            self.grid,
+            self.binning,
             self.cells.take(rows, axis=0),
             self.exposure.take(rows),
             self.weights[rows] * factor,
@@ -70,7 +70,7 @@ class Rows:
         origin, factor = ends - 1 - exposure.last, self.weights * np.exp(by_row)
         mass, total = np.empty(ends[-1]), np.empty(len(self))
         pieces = kernel.Pieces(self.codes, origin, mass, factor, total, self.events)
-        kernel.fill(pieces, exposure.start, exposure.stop, self.grid.time.edges, np.exp(by_bin))
+        kernel.fill(pieces, exposure.start, exposure.stop, self.binning.time.edges, np.exp(by_bin))
         return pieces
 
 

@@ -87,7 +87,7 @@ def fit_curves(rows: Rows) -> LogHazard:
     for curve, term in zip(curves, terms, strict=True):
         curve[: len(term.curve)] = term.curve
     curves[-1] += constant.curves[-1, 0] + np.log(total / mass.sum())
-    return LogHazard.additive(rows.grid, curves, np.array([_gain(term) for term in terms]))
+    return LogHazard.additive(rows.binning, curves, np.array([_gain(term) for term in terms]))
 
 
 def _gain(term: _Term) -> float:
@@ -97,19 +97,19 @@ def _gain(term: _Term) -> float:
 
 
 def _terms(rows: Rows, risk: np.ndarray) -> list[_Term]:
-    grid, exposure, ended = rows.grid, rows.exposure, np.flatnonzero(rows.events)
+    binning, exposure, ended = rows.binning, rows.exposure, np.flatnonzero(rows.events)
     mass, terms = risk * (exposure.stop - exposure.start), []
-    for j, size in enumerate(grid.sizes):
-        is_time = j == len(grid.bins.maps)
+    for j, size in enumerate(binning.sizes):
+        is_time = j == len(binning.bins.maps)
         events = np.bincount(rows.codes[j + is_time, ended], rows.events[ended], size + 1)
         if is_time:
-            bases = _shapes(grid.time.edges, events + exposure.by_bin(risk).clip(min=0))
+            bases = _shapes(binning.time.edges, events + exposure.by_bin(risk).clip(min=0))
         else:
             weights = events + np.bincount(rows.codes[j], mass, size + 1)
-            if grid.bins.nominal[j] or size <= 2:
+            if binning.bins.nominal[j] or size <= 2:
                 bases = np.eye(size + 1)[None][:, :, weights > 0]
             else:
-                cuts = grid.bins.maps[j]
+                cuts = binning.bins.maps[j]
                 bases = _shapes(
                     np.r_[2 * cuts[0] - cuts[1], cuts, 2 * cuts[-1] - cuts[-2]], weights
                 )

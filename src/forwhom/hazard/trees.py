@@ -85,7 +85,7 @@ def with_trees(start: LogHazard, trees: list[Tree], growth: Growth, depth: int) 
 
 
 def _splitting(rows: Rows, start: LogHazard, growth: Growth) -> kernel.Splitting:
-    sizes, nominal = rows.grid.sizes, np.append(rows.grid.bins.nominal, False)
+    sizes, nominal = rows.binning.sizes, np.append(rows.binning.bins.nominal, False)
     # Time, and the covariates whose curves have earned it, are in the model already.
     costs = np.where(start.gains > growth.entry_cost / 2, 0.0, growth.entry_cost)
     costs[-1] = 0.0

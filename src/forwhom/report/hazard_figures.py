@@ -1,12 +1,16 @@
 """Figures of a hazard model: profiles, discrimination, calibration and interactions."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from matplotlib.axes import Axes
 
+from forwhom.core.estimate import Estimate
 from forwhom.hazard.answers import PathCurves
 from forwhom.hazard.interactions import Interactions
-from forwhom.hazard.landmarks import Calibration, Discrimination
+from forwhom.hazard.measures import Calibration, OverTime
 from forwhom.hazard.profiles import Profile
+from forwhom.hazard.ratios import HazardRatios
 from forwhom.hazard.validation import Validation
 from forwhom.report import style
 from forwhom.report.plots import draws
@@ -42,29 +46,30 @@ def draw_profile(
         style.legend(ax, 2 if max(len(line.label) for line in profile.lines) > 28 else 3)
 
 
-@draws(Discrimination)
-def draw_auc(auc: Discrimination, ax: Axes, time: str = "Time") -> None:
-    if auc.boosted:
-        frame = auc.to_frame()
-        x, y = np.arange(len(frame)), frame["estimate"]
-        errors = [y - frame["lower"], frame["upper"] - y]
-        ax.errorbar(x - 0.04, y, errors, fmt="o", color=style.BLUE, label="Boosted")
-        other = BASELINES["proportional"]
-        ax.plot(x + 0.04, frame["proportional"], "s", color=style.ORANGE, label=other)
-        ax.set_xticks(x, [f"{landmark:g}" for landmark in frame.index])
-        ax.set(xlim=(-0.5, len(x) - 0.5), ylim=(min(0.4, frame["lower"].min() - 0.02), 1.01))
-        style.legend(ax)
-    ax.axhline(0.5, color=style.GREY, linewidth=0.7)
-    ax.set(xlabel=f"{time} of the forecast", ylabel="AUC")
+@draws(OverTime)
+def draw_over_time(result: OverTime, ax: Axes, time: str = "Time") -> None:
+    models = {"Boosted": result.boosted, BASELINES["proportional"]: result.proportional}
+    for (name, estimates), color in zip(models.items(), _LINES, strict=False):
+        x = list(estimates)
+        y, lower, upper = _columns(list(estimates.values()))
+        if len(x) == 1:
+            ax.vlines(x, lower, upper, color)
+        style.curve(ax, x, y, lower, upper, color, label=name, marker="o")
+    if result.measure == "AUC":
+        ax.axhline(0.5, color=style.GREY, linewidth=0.7)
+    ax.set(xlabel=f"{time} of the forecast" if result.by == "landmark" else time)
+    ax.set(ylabel=result.measure)
+    style.legend(ax)
+
+
+def _columns(estimates: Sequence[Estimate]) -> np.ndarray:
+    return np.array([(e.estimate, e.lower, e.upper) for e in estimates]).reshape(-1, 3).T
 
 
 @draws(Calibration)
 def draw_calibration(calibration: Calibration, ax: Axes) -> None:
     x = 100 * np.array(calibration.predicted)
-    y, lower, upper = (
-        100 * np.array([getattr(each, part) for each in calibration.observed])
-        for part in ("estimate", "lower", "upper")
-    )
+    y, lower, upper = 100 * _columns(calibration.observed)
     top = 1.05 * np.r_[x, upper].max(initial=1e-3)
     ax.plot([0, top], [0, top], color=style.GREY, linewidth=0.7)
     ax.errorbar(x, y, [y - lower, upper - y], fmt="o", color=style.BLUE)
@@ -74,8 +79,16 @@ def draw_calibration(calibration: Calibration, ax: Axes) -> None:
 @draws(Validation)
 def draw_validation(validation: Validation, ax: Axes) -> None:
     left, right = style.panels(ax, 2, 2)
-    draw_auc(validation.auc, left)
+    draw_over_time(validation.auc_over_time, left)
     draw_calibration(validation.calibration, right)
+
+
+@draws(HazardRatios)
+def draw_ratios(found: HazardRatios, ax: Axes) -> None:
+    rows = {f"{each.label}, {each.comparison}": each.estimate for each in found.ratios}
+    style.forest(ax, rows, "Hazard ratio", null=1.0)
+    if rows:
+        style.log_axis(ax)
 
 
 @draws(Interactions)

@@ -4,12 +4,13 @@ from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from forwhom.cohort import checks
-from forwhom.cohort.follow_up import SpellRoles, has_dates, read_spells
+from forwhom.cohort.follow_up import read_spells
+from forwhom.cohort.spell_roles import SpellRoles
 from forwhom.cohort.spells import Spells
+from forwhom.cohort.times import has_dates
 from forwhom.core.errors import InputError
 from forwhom.core.parallel import serial_blas
 from forwhom.core.questions import asking
@@ -19,12 +20,15 @@ from forwhom.files.table import Table, read_table
 from forwhom.hazard.booster import HazardBooster
 from forwhom.hazard.interactions import Interactions, check_pairs
 from forwhom.hazard.levels import time_column
+from forwhom.hazard.measures import OverTime
 from forwhom.hazard.profiles import Profile
+from forwhom.hazard.ratios import HazardRatios
 from forwhom.hazard.summary import FollowUp
 from forwhom.hazard.validation import Validation
 from forwhom.report import hazard as pages
 from forwhom.report.blocks import Report
 from forwhom.report.disclosure import Count, Counts, Disclosure
+from forwhom.report.hazard_terms import Terms
 from forwhom.study.hazard_options import HazardOptions
 from forwhom.study.published import Published, keeps_notes
 from forwhom.study.study_file import StudyFile
@@ -37,10 +41,11 @@ class HazardStudy(Published):
     model: HazardBooster
     follow_up: FollowUp
     validation: Validation
+    hazard_ratios: HazardRatios
     interactions: Interactions
     timing: Profile
     profiles: tuple[Profile, ...]
-    terms: pages.Terms
+    terms: Terms
     source: StudyFile
 
     @property
@@ -49,24 +54,39 @@ class HazardStudy(Published):
 
     @cached_property
     def report(self) -> Report:
-        parts = self.follow_up, self.validation, self.interactions, self.timing, self.profiles
-        return pages.report(self.model, *parts, self.terms)
+        return pages.report(
+            self.model,
+            self.follow_up,
+            self.validation,
+            self.hazard_ratios,
+            self.interactions,
+            (self.timing, *self.profiles),
+            self.terms,
+        )
 
     def to_dict(self) -> dict[str, Any]:
         model, seen, judged = self.model, self.follow_up, self.validation
-        shares = zip(model.feature_names_in_, model.feature_importances_, strict=True)
+        shares = dict(zip(model.feature_names_in_, model.feature_importances_, strict=True))
         return {
             "n_subjects": Count(seen.n_subjects),
             "n_events": Count(seen.n_events, None if seen.is_recurrent else seen.n_subjects),
             "rows_left_out": Counts(seen.left_out),
-            "importance": dict(sorted(shares, key=lambda each: -each[1])),
+            "importance": {name: shares[name] for name in model.leading_covariates_},
             "time_importance": self.importance[time_column(model.columns_).name],
             "max_depth": model.max_depth_,
             "n_trees": model.n_trees_,
             "log_likelihood": judged.log_likelihood,
             "log_likelihood_gain": judged.gains,
-            "horizon": judged.auc.horizon,
-            "auc": judged.auc.to_frame().reset_index().to_dict("records"),
+            "horizon": judged.horizon,
+            "auc": _records(judged.auc),
+            "concordance": judged.concordance,
+            "brier": _records(judged.brier),
+            "auc_over_time": _records(judged.auc_over_time),
+            "brier_over_time": _records(judged.brier_over_time),
+            "hazard_ratios": [
+                {"column": each.name, "comparison": each.comparison, "ratio": each.estimate}
+                for each in self.hazard_ratios.ratios
+            ],
             "calibration": judged.calibration.to_frame().to_dict("records"),
             "interactions": [
                 {
@@ -78,6 +98,10 @@ class HazardStudy(Published):
                 for check in self.interactions.checks
             ],
         }
+
+
+def _records(measure: OverTime) -> list[Any]:
+    return measure.to_frame().reset_index().to_dict("records")
 
 
 @keeps_notes
@@ -95,7 +119,7 @@ def analyze_hazard(data: Any, **options: Any) -> HazardStudy:
     least = chosen.min_cell
     validation = model.validate(spells, at=chosen.landmarks or None, min_cell=least)
     interactions = model.interactions(spells, pairs, least)
-    leaders = model.feature_names_in_[np.argsort(-model.feature_importances_, kind="stable")]
+    leaders = model.leading_covariates_
     time = time_column(model.columns_).name
     found = [check.pair.names for check in interactions.checks if check.confirmed]
     drawn: list[tuple[Any, Any]] = pairs or found or [(leaders[0], [*leaders, None][1])]
@@ -105,6 +129,7 @@ def analyze_hazard(data: Any, **options: Any) -> HazardStudy:
         model,
         FollowUp.of(spells, model.models_, list(validation.auc.boosted), model.horizon_),
         validation,
+        model.hazard_ratios(spells, min_cell=least),
         interactions,
         bootstrap.profile(time, None, least),
         tuple(bootstrap.profile(along, by, least) for along, by in dict.fromkeys(drawn)),
@@ -122,14 +147,14 @@ def demo() -> HazardStudy:
 
 
 @asking()
-def _read(data: Any, options: HazardOptions) -> tuple[Spells, SpellRoles, pages.Terms]:
+def _read(data: Any, options: HazardOptions) -> tuple[Spells, SpellRoles, Terms]:
     named = options.model_dump(include={field.name for field in fields(SpellRoles)})
     roles = SpellRoles.of(named, Table(data, options, [options.stop, options.event]).names)
     listed = [*options.covariates, *options.exclude, *options.categorical]
     table = read_table(data, options, [*roles.columns, *listed])
     spells = read_spells(table, roles)
     _check(spells, roles)
-    terms = pages.Terms.of(
+    terms = Terms.of(
         label_of(table[roles.event]),
         spells.causes,
         label_of(table[roles.stop]),
