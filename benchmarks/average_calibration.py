@@ -15,6 +15,7 @@ from scipy import special
 from forwhom.adjust.survival_curves import survival_curves
 from forwhom.data.simulate import study as simulated_study
 from forwhom.study import averages, prepare
+from forwhom.study.analysis import Analysis
 from forwhom.study.options import AnalyzeOptions
 
 HORIZON = 2.0
@@ -189,7 +190,7 @@ def one_study(case, truths, seed):
     options = AnalyzeOptions.parse(roles | extra | {"seed": seed, "jobs": 1})
     study = make(np.random.default_rng(seed), n)
     adjusted = prepare.adjust(study, options)
-    found, whole = averages.run(adjusted, options)[0].effect.adjusted, adjusted.whole
+    found, whole = averages.run(Analysis(options, adjusted))[0].effect.adjusted, adjusted.whole
     # Overlap fails along covariates that do not modify the effect, so trimming keeps the truth.
     true = truths["tau"]
     result = {

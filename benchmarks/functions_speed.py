@@ -82,7 +82,7 @@ def score_calls(X, scores, effect, y):
     yield "auroc", lambda: fw.auroc(y, risk)
     yield "hidden_confounding", lambda: fw.hidden_confounding(scores)
     yield "scan_subsets", lambda: fw.scan_subsets(X, y, risk.clip(0.01, 0.99))
-    w, chance = scores.received, scores.treated_chance
+    w, chance = scores.received, scores.expected_treatment
     yield "compare_propensity_models", lambda: fw.compare_propensity_models(X, w)
     yield "match", lambda: fw.match(w, chance)
     yield "propensity_weights, balance", lambda: fw.balance(X, w, fw.propensity_weights(w, chance))

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from forwhom.adjust.scores import Scores
+from forwhom.adjust.arm_scores import aipw_scores
 from forwhom.core.design import Design
 
 
@@ -29,7 +29,7 @@ def known_scores(n, effect, seed=0, risk=None, **design):
     propensity = np.column_stack([1 - chance, chance])
     bounds = (-np.inf, np.inf) if risk is None else (0, 1)
     people = Design.of(n, **design)
-    return table, Scores.of(outcome, received, expected, propensity, people, bounds=bounds)
+    return table, aipw_scores(outcome, received, expected, propensity, people, bounds=bounds)
 
 
 def old_in_a_or_c(table):

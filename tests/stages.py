@@ -1,6 +1,12 @@
 """What each part of an analysis starts from."""
 
 from forwhom.study import prepare
+from forwhom.study.analysis import Analysis
+
+
+def analysis_of(stage):
+    """For a part that reads only the scores."""
+    return Analysis(stage.options, prepare.Adjusted(None, stage.whole, None, stage.whole))
 
 
 def prepared(table, options):

@@ -140,7 +140,7 @@ def test_people_who_are_never_treated_give_no_nan_and_are_named():
     study = fw.analyze(table, treatment="drug", outcome="bp", better="lower", covariates="age")
     assert study.average.lower < -1 < study.average.upper
     assert study.adjusted.is_trimmed
-    assert str(study.adjusted.overlap.marker).startswith("age is 7")
+    assert str(study.adjusted.scorer.overlap.marker).startswith("age is 7")
 
 
 def test_effects_on_a_risk_stay_possible_and_are_in_points(strokes):

@@ -27,6 +27,7 @@ from forwhom.study import (
     shapes,
     variation,
 )
+from forwhom.study.analysis import Analysis
 from forwhom.study.options import AnalyzeOptions
 from forwhom.study.output import plain
 
@@ -86,7 +87,12 @@ def on_everyone(part, question):
     def figures(design):
         found, options = adjusted(question)
         whole = redesigned(found.whole, design)
-        return part(replace(found, everyone=whole, whole=whole), options)
+        scorer = found.scorer
+        fitter = replace(scorer.fitter, design=whole.cohort.design)
+        again = replace(scorer, people=whole.cohort, fitter=fitter)
+        vars(again).update(scores=whole.scores, response=replace(scorer.response, fitter=fitter))
+        analysis = Analysis(options, replace(found, scorer=again, untrimmed=whole, whole=whole))
+        return part.entries(part.run(analysis), analysis)
 
     return figures
 
@@ -157,11 +163,11 @@ CASES = {
     "EffectStack": effect_model(fw.EffectStack()),
     "RegressionForest": regression_forest,
     "HazardBooster": hazard,
-    **{f"averages, {each}": on_everyone(averages.run, each) for each in QUESTIONS},
-    "survival curves": on_everyone(shapes.run, "time"),
-    "pairs of arms": on_everyone(shapes.run, "arms"),
-    "dose response": on_everyone(shapes.run, "dose"),
-    "sensitivity": on_everyone(lambda a, options: sensitivity.run(a.whole, options), "event"),
+    **{f"averages, {each}": on_everyone(averages.PART, each) for each in QUESTIONS},
+    "survival curves": on_everyone(shapes.SURVIVAL, "time"),
+    "pairs of arms": on_everyone(shapes.ARMS, "arms"),
+    "dose response": on_everyone(shapes.DOSE_RESPONSE, "dose"),
+    "sensitivity": on_everyone(sensitivity.PART, "event"),
     "variation and targeting curves": on_the_split(variation.run),
     "groups and tree": on_the_split(groups.run),
     "uplift and risk": on_the_split(responders.run),

@@ -6,14 +6,14 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 import forwhom as fw
-from forwhom.adjust.scores import Scores
+from forwhom.adjust.arm_scores import aipw_scores
 from forwhom.core.design import Design
 
 N = 24_000
 RNG = np.random.default_rng(0)
 X = pd.DataFrame(RNG.normal(size=(N, 3)), columns=list("abc"))
 W, Y, EFFECT = RNG.integers(0, 2, N) * 1.0, RNG.integers(0, 2, N) * 1.0, X["a"].to_numpy()
-SCORES = Scores.of(
+SCORES = aipw_scores(
     Y, W, RNG.uniform(0.3, 0.7, (N, 2)), np.full((N, 2), 0.5), Design.of(N, RNG.uniform(1, 2, N))
 )
 SPELLS = X.assign(id=range(N), start=0, stop=RNG.exponential(np.exp(EFFECT)), event=Y)

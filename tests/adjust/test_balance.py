@@ -3,9 +3,7 @@ import pandas as pd
 import pytest
 from scipy.special import expit, softmax
 
-from forwhom.adjust.balance import balance, balance_of_scores, effective_size, propensity_weights
-from forwhom.adjust.scores import Scores
-from forwhom.core.design import Design
+from forwhom.adjust.balance import balance, dose_balance, effective_size, propensity_weights
 from forwhom.core.errors import InputError
 from forwhom.data.features import Features
 
@@ -63,8 +61,7 @@ def test_several_arms_are_each_compared_with_the_reference():
     x = rng.normal(size=(20_000, 1))
     chances = softmax(x * [0, 0.6, -0.6], axis=1)
     arm = (rng.random((len(x), 1)) > chances.cumsum(axis=1)).sum(axis=1)
-    scores = Scores.of(x[:, 0], arm, 0 * chances, chances, Design.of(len(x)))
-    found = balance_of_scores(Features.of(x), scores, arms=["none", "a", "b"])
+    found = balance(x, arm, propensity_weights(arm, chances), arms=["none", "a", "b"])
     assert found.before[0, 0] > 0.4 > -0.4 > found.before[0, 1] and found.worst < 0.06
     assert list(found.to_frame().arm) == ["a", "b"]
 
@@ -72,9 +69,8 @@ def test_several_arms_are_each_compared_with_the_reference():
 def test_a_dose_is_judged_by_correlations():
     rng = np.random.default_rng(0)
     x = rng.normal(size=5000)
-    dose, both = x + rng.normal(size=5000), np.column_stack([x, x])
-    scores = Scores(both, both, both, dose, x, x, Design.of(5000), is_dose=True)
-    found = balance_of_scores(Features.of(x[:, None]), scores)
+    dose = x + rng.normal(size=5000)
+    found = dose_balance(Features.of(x[:, None]), dose, x, np.ones(5000))
     assert found.before[0, 0] == pytest.approx(np.corrcoef(x, dose)[0, 1])
     assert found.worst < 0.04
 

@@ -4,8 +4,8 @@ import pytest
 from scipy.special import expit
 
 import forwhom as fw
-from forwhom.adjust.remainder import MOST_NOISE, remainder
-from forwhom.adjust.scores import Scores
+from forwhom.adjust.arm_scores import aipw_scores
+from forwhom.adjust.remainder import MOST_NOISE, arms_remainder
 from forwhom.core.design import Design
 from forwhom.data.features import Features
 
@@ -27,7 +27,7 @@ def half_adjusted(confounder, n=20_000, **design):
     w = (rng.random(n) < expit(1.5 * frail)) * 1.0
     y, chance = 2 * frail + w + rng.normal(size=n), expit(0.75 * frail)
     models = frail[:, None] + np.arange(2), np.column_stack([1 - chance, chance])
-    scores = Scores.of(y, w, *models, Design.of(n, **design))
+    scores = aipw_scores(y, w, *models, Design.of(n, **design))
     return Features.of(table), scores.outcome_errors()[:, None], scores
 
 
@@ -36,7 +36,7 @@ def half_adjusted(confounder, n=20_000, **design):
 def test_it_removes_what_both_models_shrank_away(confounder, target):
     features, errors, scores = half_adjusted(confounder)
     before = scores.average(target)
-    after = scores.with_remainder(remainder(features, errors, scores, 0)[:, 0]).average(target)
+    after = scores.with_remainder(arms_remainder(features, errors, scores, 0)[:, 0]).average(target)
     assert before.estimate - 1 > 10 * before.se
     assert abs(after.estimate - 1) < 3 * after.se
 
@@ -46,7 +46,7 @@ def test_it_is_the_same_as_moving_the_expectations(target):
     _, _, scores = half_adjusted("a level", 200)
     shift = np.random.default_rng(1).normal(size=200)
     moved = scores.expected + shift[:, None]
-    twin = Scores.of(scores.outcome, scores.received, moved, scores.propensity, scores.design)
+    twin = aipw_scores(scores.outcome, scores.received, moved, scores.propensity, scores.design)
     found = scores.with_remainder(shift).average(target)
     assert found.to_dict() == pytest.approx(twin.average(target).to_dict())
 
@@ -55,7 +55,7 @@ def test_a_cluster_learns_nothing_from_its_own_outcomes():
     site = np.arange(2000) // 20
     features, errors, scores = half_adjusted("a product", 2000, cluster=site)
     both = np.column_stack([errors, errors[:, 0] + (site == 7)])
-    plain, changed = remainder(features, both, scores, 0).T
+    plain, changed = arms_remainder(features, both, scores, 0).T
     assert changed[site == 7] == pytest.approx(plain[site == 7])
     assert changed.mean() > plain.mean()
 
@@ -65,14 +65,14 @@ def test_a_few_clusters_cannot_make_it_wild():
     features, errors, scores = half_adjusted("a product", 2000, cluster=site)
     features.values[:, 2:4] = np.random.default_rng(2).random((8, 2))[site]
     errors += 3 * np.sin(site**2)[:, None]
-    left = errors - remainder(features, errors, scores, 0)
+    left = errors - arms_remainder(features, errors, scores, 0)
     assert (left**2).sum() <= (1 + MOST_NOISE + 1e-9) * (errors**2).sum()
 
 
 def test_a_trial_is_left_alone():
     features, errors, scores = half_adjusted("a product", 500)
     scores.propensity[:] = 0.5
-    assert not remainder(features, errors, scores, 0).any()
+    assert not arms_remainder(features, errors, scores, 0).any()
 
 
 @pytest.mark.parametrize(("dose", "model"), [(False, None), (True, None), (True, "linear")])
@@ -91,5 +91,5 @@ def test_the_outcomes_of_people_with_no_weight_change_nothing():
     features, errors, scores = half_adjusted("a level", 2000, weights=counts * 1.0)
     product = (features["u"] - 0.5) * (features["z"] - 0.5)
     changed = errors + (50 * ~counts * product)[:, None]
-    before, after = (remainder(features, each, scores, 0) for each in (errors, changed))
+    before, after = (arms_remainder(features, each, scores, 0) for each in (errors, changed))
     assert after == pytest.approx(before)

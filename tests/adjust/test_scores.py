@@ -8,10 +8,10 @@ from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from forwhom.adjust.arm_scores import aipw_scores
 from forwhom.adjust.average import NumberNeeded, average_effect, crude_slope
 from forwhom.adjust.crossfit import blend_weights, cross_fit
 from forwhom.adjust.linear import tuned_ridge
-from forwhom.adjust.scores import Scores
 from forwhom.core.design import Design
 from forwhom.core.errors import InputError
 from forwhom.core.estimate import Estimate
@@ -27,7 +27,7 @@ def known(seed, n, wrong=None):
     y = (rng.random(n) < risks[np.arange(n), w.astype(int)]) * 1.0
     risks = 0 * risks + 0.5 if wrong == "outcome" else risks
     chance = 0 * chance + 0.5 if wrong == "propensity" else chance
-    return Scores.of(
+    return aipw_scores(
         y, w, risks, np.column_stack([1 - chance, chance]), Design.of(n), bounds=(0, 1)
     )
 
@@ -64,7 +64,7 @@ def test_risks_ratio_and_number_needed_match_a_two_by_two_table():
         np.repeat([1.0, 0, 1, 0], [52, 255, 27, 268]),
     )
     models = (np.tile(each, (602, 1)) for each in ([52 / 307, 27 / 295], [307 / 602, 295 / 602]))
-    found = average_effect(Scores.of(y, w, *models, Design.of(602), bounds=(0, 1)), risk=True)
+    found = average_effect(aipw_scores(y, w, *models, Design.of(602), bounds=(0, 1)))
     assert [mean.estimate for mean in found.means] == pytest.approx([52 / 307, 27 / 295])
     katz = np.sqrt(1 / 27 - 1 / 295 + 1 / 52 - 1 / 307)
     assert found.ratio.estimate == pytest.approx(27 / 295 * 307 / 52)
@@ -79,10 +79,10 @@ def test_a_number_needed_that_may_go_either_way_has_no_upper_limit():
 
 def test_no_ratio_without_an_event_in_each_arm():
     w = np.arange(100) % 2 * 1.0
-    scores = Scores.of(
+    scores = aipw_scores(
         w * (np.arange(100) < 20), w, np.full((100, 2), 0.1), np.full((100, 2), 0.5), Design.of(100)
     )
-    assert average_effect(scores, risk=True).ratio is None
+    assert average_effect(scores).ratio is None
 
 
 def test_the_crude_slope_is_least_squares():

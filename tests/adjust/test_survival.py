@@ -41,7 +41,7 @@ def test_the_restricted_mean_s_influence_is_its_derivative_in_each_weight():
     assert 60e6 * (np.array(nudged) - area) == pytest.approx(influence, abs=1e-3)
 
 
-def stand_ins(time, event, step, event_rate, loss_rate):
+def pseudo_outcomes(time, event, step, event_rate, loss_rate):
     """With constant hazards, right or wrong, up to a horizon of 1.5."""
     grid, tied = TimeGrid(np.linspace(0, 1.5, 7 if step else 31)), bool(step)
     risk, loss = np.full((2, len(time), len(grid)), [[[event_rate]], [[loss_rate]]])
@@ -52,22 +52,24 @@ def stand_ins(time, event, step, event_rate, loss_rate):
         )
     path = survival._survival(risk, grid, tied)
     ends = (time.clip(max=1.5), time.clip(max=1.5), event & (time <= 1.5))
-    return survival._stand_ins(path, survival._followed(loss, path, grid, tied), grid, tied, *ends)
+    return survival._pseudo_outcomes(
+        path, survival._followed(loss, path, grid, tied), grid, tied, *ends
+    )
 
 
 @pytest.mark.parametrize("step", [None, 0.25])
-def test_without_censoring_the_stand_in_is_the_outcome(step):
+def test_without_censoring_the_pseudo_outcome_is_the_outcome(step):
     time = followed(0, 200, step)[2]
-    found = stand_ins(time, np.ones(200, bool), step, 0.4, 0.0)
+    found = pseudo_outcomes(time, np.ones(200, bool), step, 0.4, 0.0)
     assert found[:, 0] == pytest.approx(time.clip(max=1.5))
     assert found[:, -1] == pytest.approx(1.0 * (time > 1.5))
 
 
 @pytest.mark.parametrize("step", [None, 0.25])
 @pytest.mark.parametrize("rates", [(1, 0.1), (0.3, 1 / 1.5)])
-def test_the_stand_in_is_right_if_either_hazard_is(step, rates):
+def test_the_pseudo_outcome_is_right_if_either_hazard_is(step, rates):
     time, event, complete = followed(0, 100_000, step)
-    found = stand_ins(time, event, step, *rates).mean(axis=0)
+    found = pseudo_outcomes(time, event, step, *rates).mean(axis=0)
     assert found[[0, -1]] == pytest.approx([complete.clip(max=1.5).mean(), np.exp(-1.5)], abs=0.005)
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from forwhom.adjust.scores import Scores
+from forwhom.adjust.arm_scores import TwoArms
 from forwhom.core.design import Design
 
 STORED = Path(__file__).parents[1] / "stored" / "survey"
@@ -19,7 +19,15 @@ def figures(name):
     design = Design.of(len(PEOPLE), *(PEOPLE[c] if c else None for c in name.split("/")))
     values, zeros = PEOPLE[["untreated", "treated"]].to_numpy(), np.zeros(len(PEOPLE))
     arm = PEOPLE.groupby(design.clusters).cumcount().to_numpy() % 2  # both arms in each cluster
-    scores = Scores(values, values, np.full(values.shape, 0.5), arm, zeros, zeros, design)
+    scores = TwoArms(
+        values=values,
+        expected=values,
+        propensity=np.full(values.shape, 0.5),
+        received=arm,
+        outcome=zeros,
+        folds=zeros,
+        design=design,
+    )
     inside = PEOPLE["group"].to_numpy() == 1
     (out, out_error), (in_, in_error) = (
         design.linearize(scores.effect, rows) for rows in (~inside, inside)

@@ -9,7 +9,7 @@ from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
 import forwhom as fw
-from forwhom.adjust.scores import Scores
+from forwhom.adjust.arm_scores import aipw_scores
 from forwhom.core.design import Design
 from forwhom.effects.comparison import compare_learners
 from forwhom.effects.risk import RiskModel, auroc, risk_against_response
@@ -26,7 +26,7 @@ def known_study(n, seed=0, design=None):
     expected = np.column_stack([x[:, 1], x[:, 1] + x[:, 0]])
     y = x[:, 1] + w * x[:, 0] + rng.normal(size=n)
     chances = np.column_stack([1 - chance, chance])
-    return x, Scores.of(y, w, expected, chances, design or Design.of(n))
+    return x, aipw_scores(y, w, expected, chances, design or Design.of(n))
 
 
 def papers_curve(scores, order, form):

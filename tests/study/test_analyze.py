@@ -12,6 +12,7 @@ from stages import prepared
 import forwhom as fw
 from forwhom.data import examples
 from forwhom.study import averages, prepare
+from forwhom.study.analysis import Analysis
 from forwhom.study.options import AnalyzeOptions
 
 ROLES = {"treatment": "w", "outcome": "y", "better": "lower", "covariates": "x*"}
@@ -27,7 +28,7 @@ def headline(table, **options):
     """The average effect alone, without the searches that follow it."""
     chosen = AnalyzeOptions.parse(options)
     adjusted = prepare.adjust(fw.read_table(table, chosen), chosen)
-    return averages.run(adjusted, chosen), adjusted
+    return averages.run(Analysis(chosen, adjusted)), adjusted
 
 
 def saved(study, folder):

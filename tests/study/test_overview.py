@@ -6,15 +6,17 @@ import pandas as pd
 import pytest
 
 from forwhom.adjust.description import correlations, summarise
+from forwhom.adjust.nuisance import Learners
 from forwhom.data.features import Column, Features
-from forwhom.report.blocks import Table
+from forwhom.report.blocks import Report, Table
 from forwhom.report.disclosure import Disclosure
 from forwhom.report.page import render
 from forwhom.report.participants import characteristics_table
-from forwhom.report.wording import Wording
-from forwhom.study import averages, overview, prepare
+from forwhom.study import adjustment, assumptions, averages, participants, prepare
+from forwhom.study.analysis import Analysis
 from forwhom.study.options import AnalyzeOptions
 from forwhom.study.output import plain
+from forwhom.study.part import entries_of, run_parts, sections_of
 
 
 def people(n=400):
@@ -33,11 +35,12 @@ def overview_of(table, **options):
     """The overview's files, its summary and its numbers, as they would be written."""
     roles = {"treatment": "w", "outcome": "y", "better": "lower", "covariates": "age,sex"}
     options = AnalyzeOptions.parse(roles | options | {"jobs": 1})
-    adjusted = prepare.adjust(table, options, "linear", "linear")
-    part = overview.run(adjusted, averages.run(adjusted, options), None, options)
-    wording = Wording.of(adjusted.whole.cohort, options.min_cell)
-    report = part.report(wording, part.sections(wording) + part.closing_sections(wording))
-    return render(report, part.disclosure), report, plain(part, part.disclosure)
+    adjusted = prepare.adjust(table, options, Learners("linear", "linear"))
+    parts = [each.PART for each in (participants, averages, adjustment, assumptions)]
+    analysis = run_parts(parts, Analysis(options, adjusted))
+    report = Report(analysis.wording.question, sections_of(parts, analysis))
+    disclosure = analysis.wording.disclosure
+    return render(report, disclosure), report, plain(entries_of(parts, analysis), disclosure)
 
 
 def visible(html):

@@ -2,7 +2,7 @@ import json
 
 import numpy as np
 import pytest
-from stages import prepared
+from stages import analysis_of, prepared
 
 import forwhom as fw
 from forwhom.data.simulate_anaesthesia import anaesthesia
@@ -74,7 +74,7 @@ def test_every_kind_of_study_runs_with_its_stress_tests(case):
         "survey": {"outcome": "gappy", "weights": "weight", "cluster": "site", "target": "treated"},
     }[case]
     stage = stage_of(table, stress=1, **more)
-    found, hidden = responders.run(stage), sensitivity.run(stage.whole, stage.options)
+    found, hidden = responders.run(stage), sensitivity.run(analysis_of(stage))
     for result in (found.learners, found.uplift, found.placebos, found.splits, hidden.result):
         assert np.isfinite(result.to_frame()).all(axis=None)
     assert bool(found.risks) == (len(found.uplift.auuc) == 3) == (case != "dose")

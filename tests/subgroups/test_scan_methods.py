@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from scipy.special import expit
 
-from forwhom.adjust.scores import Scores
+from forwhom.adjust.arm_scores import aipw_scores
 from forwhom.cohort.rules import Rule
 from forwhom.core.design import Design
 from forwhom.core.estimate import Estimate
@@ -23,7 +23,7 @@ def study(seed, n=6000, effect=0.0, frailty=0.0, known=True, weights=None):
     y = (rng.random(n) < risk + effect * inside * w) * 1.0
     model = np.tile(risk if known else np.full(n, y.mean()), (2, 1)).T
     pair, design = np.column_stack([1 - chance, chance]), Design.of(n, weights)
-    return Features.of(X), Scores.of(y, w, model, pair, design, bounds=(0, 1)), inside
+    return Features.of(X), aipw_scores(y, w, model, pair, design, bounds=(0, 1)), inside
 
 
 @pytest.mark.parametrize("sign", [1, -1])
@@ -43,7 +43,7 @@ def test_a_large_study_gives_a_short_rule_even_with_a_poor_outcome_model():
     rng, n = np.random.default_rng(0), 20_000
     x, w = rng.normal(size=(n, 6)), rng.integers(0, 2, n) * 1.0
     y = rng.normal(size=n) + x[:, 1] + w * (2 * (x[:, 0] > 0) + 0.25 * x[:, 1:].sum(axis=1))
-    scores = Scores.of(y, w, np.tile([0.0, 1.0], (n, 1)), np.full((n, 2), 0.5), Design.of(n))
+    scores = aipw_scores(y, w, np.tile([0.0, 1.0], (n, 1)), np.full((n, 2), 0.5), Design.of(n))
     assert str(EffectScan(Features.of(x), scores).find(1, 0)) == "x0 is 0 or more"
 
 
@@ -123,7 +123,7 @@ def test_published_p_values_hold_with_few_controls_and_with_clusters(method, clu
         y, chance = (rng.random(n) < risk) * 1.0, rng.uniform(0.85, 0.95, n)
         pair = np.column_stack([1 - chance, chance])
         design = Design.of(n, cluster=ward if clustered else None)
-        scores = Scores.of(y, (rng.random(n) < chance) * 1.0, 0 * pair, pair, design)
+        scores = aipw_scores(y, (rng.random(n) < chance) * 1.0, 0 * pair, pair, design)
         scan = PublishedScan(method, Features.of(X), y, scores)
         p_values.append(scan.p_value(scan.find(1, seed)[0], 1, 9, seed, 1))
     assert np.mean(p_values) > 0.42 and np.mean(np.array(p_values) <= 0.1) < 0.25

@@ -6,8 +6,8 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from forwhom.adjust.scores import Scores
-from forwhom.core.estimate import Estimate, estimates_frame
+from forwhom.adjust.arm_scores import ArmScores
+from forwhom.core.estimate import ALPHA, Estimate, estimates_frame
 from forwhom.core.multiplicity import Correction, correct, joint_test
 from forwhom.core.result import Result
 
@@ -26,13 +26,21 @@ class ArmComparison(Result):
     correction: Correction
     p_value: float
 
+    def clear_pairs(self, benefit_sign: int) -> list[tuple[int, int]]:
+        """The pairs that differ, allowing for their number, each with the better arm first."""
+        return [
+            (arm, other) if gap.estimate * benefit_sign > 0 else (other, arm)
+            for ((arm, other), gap), p in zip(self.pairs.items(), self.corrected, strict=True)
+            if p < ALPHA
+        ]
+
     def to_frame(self) -> pd.DataFrame:
         named = {(self.arms[a], self.arms[b]): each for (a, b), each in self.pairs.items()}
         return estimates_frame(named).assign(corrected_p_value=self.corrected)
 
 
 def compare_arms(
-    scores: Scores,
+    scores: ArmScores,
     arms: tuple[str, ...],
     correction: Correction = "romano-wolf",
     seed: int = 0,
@@ -42,9 +50,9 @@ def compare_arms(
     order = [(b, a) for a, b in combinations(range(scores.n_arms), 2)]
     gaps = np.array([means[a][0] - means[b][0] for a, b in order])
     errors = np.column_stack([means[a][1] - means[b][1] for a, b in order])
-    pairs = [scores.estimate(*each) for each in zip(gaps, errors.T, order, strict=True)]
+    pairs = [scores.contrast(arm, other).average() for arm, other in order]
     signs = np.array([np.eye(scores.n_arms)[a] - np.eye(scores.n_arms)[b] for a, b in order])
-    unseen = [scores.unseen_events((arm,)) for arm in range(scores.n_arms)]
+    unseen = [scores.unseen_in_arm(arm) for arm in range(scores.n_arms)]
     covariance = design.covariance(errors) + (signs * unseen) @ signs.T
     return ArmComparison(
         arms,
@@ -52,5 +60,5 @@ def compare_arms(
         dict(zip(order, pairs, strict=True)),
         correct([pair.p_value for pair in pairs], covariance, correction, seed),
         correction,
-        joint_test(gaps, covariance, scores.degrees_of_freedom(tuple(range(scores.n_arms)))),
+        joint_test(gaps, covariance, scores.degrees_of_freedom()),
     )

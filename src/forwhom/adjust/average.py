@@ -3,16 +3,11 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from forwhom.adjust.scores import Scores, Target
-from forwhom.core.design import Design
+from forwhom.adjust.scores import Contrast, Target
 from forwhom.core.estimate import Estimate, estimates_frame
 from forwhom.core.result import Result
-
-TARGETS: tuple[Target, ...] = ("all", "treated", "untreated", "overlap")
-LEAST_EVENTS = 1e-3  # a risk of fewer events than this is no basis for a ratio
 
 
 @dataclass(frozen=True)
@@ -50,7 +45,11 @@ class AverageEffect(Result):
     targets: dict[Target, Estimate]
     means: tuple[Estimate, ...] = ()
     ratio: Estimate | None = None
-    number_needed: NumberNeeded | None = None
+    is_risk: bool = False
+
+    @property
+    def number_needed(self) -> NumberNeeded | None:
+        return NumberNeeded.of(self.adjusted) if self.is_risk else None
 
     def to_frame(self) -> pd.DataFrame:
         rows = {f"effect in {name}": each for name, each in self.targets.items()}
@@ -68,40 +67,27 @@ class AverageEffect(Result):
         }
 
 
-def average_effect(scores: Scores, target: Target = "all", risk: bool = False) -> AverageEffect:
-    """Everything about the average of two arms. With `risk`, the outcome is a probability."""
-    adjusted = scores.average(target)
-    if scores.is_dose:
-        return AverageEffect(target, adjusted, {target: adjusted})
-    targets = {name: scores.average(name) for name in TARGETS}
-    means = (scores.level(0, target), scores.level(1, target))
-    if not risk:
-        return AverageEffect(target, adjusted, targets, means)
-    ratio = risk_ratio(scores, target)
-    return AverageEffect(target, adjusted, targets, means, ratio, NumberNeeded.of(adjusted))
+def average_effect(scores: Contrast, target: Target = "all") -> AverageEffect:
+    adjusted, means = scores.average(target), scores.levels(target)
+    targets = {name: scores.average(name) for name in scores.targets()}
+    return AverageEffect(
+        target, adjusted, targets, means, scores.ratio(target), bool(means) and scores.is_risk
+    )
 
 
-def risk_ratio(
-    scores: Scores, target: Target = "all", where: np.ndarray | None = None
-) -> Estimate | None:
-    """Risk if treated over risk if not, with its interval on the log scale.
+@dataclass(frozen=True, eq=False)
+class Averages:
+    """`effect.adjusted` is the headline. `crude` is for everyone with an outcome.
 
-    None where an arm had no event, for then the data put no limit on the ratio.
+    `extrapolated` is the estimate in everyone where poor overlap left some out of the headline.
+    `complete_case` ignores people whose outcome is missing, where there are any.
     """
-    rows = np.ones(len(scores), bool) if where is None else where
-    (base, base_error), (risk, error) = (scores.arm_mean(arm, target, where) for arm in (0, 1))
-    seen = (scores.outcome[rows & (scores.received == arm)].max(initial=0) for arm in (0, 1))
-    if min(base, risk) * rows.sum() < LEAST_EVENTS or min(seen) < 0.5:
-        return None
-    log_ratio = np.log(min(risk, 1) / min(base, 1))
-    se = np.sqrt(scores.design.covariance(error / risk - base_error / base)[0, 0])
-    return Estimate.from_se(log_ratio, se, scores.degrees_of_freedom((0, 1), where)).exp()
 
+    crude: Estimate
+    effect: AverageEffect
+    extrapolated: Estimate | None
+    complete_case: Estimate | None
 
-def crude_slope(outcome: np.ndarray, dose: np.ndarray, design: Design) -> Estimate:
-    """The least-squares slope of the outcome on the dose, among people who have an outcome."""
-    seen = ~np.isnan(outcome)
-    y, w = (design.linearize(values, seen)[1] for values in (outcome, dose))
-    spread = np.mean(design.weights * w * w)
-    slope = np.mean(design.weights * w * y) / spread
-    return design.estimate(slope, w * (y - slope * w) / spread, seen)
+    def to_dict(self) -> dict[str, Any]:
+        beside = {"extrapolated": self.extrapolated, "complete_case": self.complete_case}
+        return {"crude": self.crude, **self.effect.to_dict(), **beside}

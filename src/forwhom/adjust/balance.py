@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from forwhom.adjust.scores import Scores, Target
+from forwhom.adjust.scores import Target
 from forwhom.cohort.indicators import each_term
 from forwhom.core.design import Design
 from forwhom.core.errors import InputError
@@ -36,6 +36,7 @@ class Balance(Result):
     sizes: np.ndarray
     effective_sizes: np.ndarray
     rarest: np.ndarray
+    weights: np.ndarray | None = None  # those behind `after`, if it is by weighting
 
     @property
     def measure(self) -> str:
@@ -133,18 +134,16 @@ def balance(
     before, after = np.reshape(gaps, (-1, 2, len(members) - 1)).transpose(1, 0, 2)
     names = tuple(arms) or tuple(map(str, range(len(members))))
     sizes = members.sum(axis=1)
-    return Balance(tuple(terms), names, before, after, sizes, effective, np.array(rarest))
-
-
-def balance_of_scores(
-    features: Features, scores: Scores, target: Target = "all", arms: Sequence[str] = ()
-) -> Balance:
-    """The balance that the propensities behind `scores` achieve, with all arms present."""
-    sampling = scores.design.weights
-    if scores.is_dose:
-        return _dose_balance(features, scores.received, scores.propensity[:, 1], sampling)
-    weights = propensity_weights(scores.received, scores.propensity, target, False, sampling)
-    return balance(features, scores.received, weights, sampling, arms)
+    return Balance(
+        tuple(terms),
+        names,
+        before,
+        after,
+        sizes,
+        effective,
+        np.array(rarest),
+        np.asarray(weights, float),
+    )
 
 
 def arms_and_chances(treatment: Any, propensity: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -174,7 +173,7 @@ def _arms(treatment: Any, n: int) -> np.ndarray:
     return values.astype(np.intp)
 
 
-def _dose_balance(
+def dose_balance(
     features: Features, dose: np.ndarray, expected: np.ndarray, weights: np.ndarray
 ) -> Balance:
     doses = np.array([standardise(each, weights)[2] for each in (dose, dose - expected)])

@@ -9,8 +9,10 @@ import pandas as pd
 from scipy.ndimage import gaussian_filter1d
 from scipy.special import logit
 
+from forwhom.adjust.arms_scorer import fit_propensity
 from forwhom.adjust.balance import Balance, balance, propensity_weights
-from forwhom.adjust.nuisance import Adjuster
+from forwhom.adjust.crossfit import choose_folds
+from forwhom.adjust.nuisance import CrossFitter
 from forwhom.adjust.scores import Target
 from forwhom.cohort.cohort import Treatment
 from forwhom.cohort.fitting import one_per_row
@@ -120,15 +122,18 @@ def compare_propensity_models(
         )
     design = Design.of(len(features), sample_weight, cluster, strata)
     arms = read_treatment(column, treated)
-    adjuster = Adjuster.of(features, arms, design, to_seed(random_state), n_jobs)
-    return compare(adjuster, models, target, choose_by)
+    return compare(features, arms, design, models, target, choose_by, to_seed(random_state), n_jobs)
 
 
 def compare(
-    adjuster: Adjuster,
+    features: Features,
+    treatment: Treatment,
+    design: Design,
     models: Mapping[str, Any] | Sequence[str],
     target: Target,
     choose_by: Criterion,
+    seed: int,
+    n_jobs: int,
 ) -> PropensityComparison:
     if choose_by not in ("balance", "upi"):
         raise InputError(f"A model cannot be chosen by {choose_by!r}. Use 'balance' or 'upi'.")
@@ -139,10 +144,11 @@ def compare(
             f"The propensity models are {unknown or list(named)}. Choose from {', '.join(MODELS)}; "
             "in Python, give your own as a dictionary of names to classifiers."
         )
-    features, treatment, sampling = adjuster.features, adjuster.treatment, adjuster.design.weights
-    candidates = {}
+    folds = choose_folds(design, seed, treatment.values)
+    fitter = CrossFitter(features, treatment, design, folds, seed, n_jobs)
+    sampling, candidates = design.weights, {}
     for name, model in named.items():
-        chance = adjuster.propensity(MODELS[model] if isinstance(model, str) else model)[:, 1]
+        chance = fit_propensity(fitter, MODELS[model] if isinstance(model, str) else model)[:, 1]
         candidates[name] = _measure(features, treatment, chance, target, sampling)
     return PropensityComparison(candidates, choose_by, treatment.values, sampling)
 

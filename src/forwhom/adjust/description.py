@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from forwhom.cohort.cohort import Cohort, Outcome, Treatment
 from forwhom.cohort.rules import as_levels_if_few
 from forwhom.data.features import Column, Features
 
@@ -91,3 +92,28 @@ def correlations(features: Features, weights: np.ndarray, least: int = 1) -> pd.
     spread = np.sqrt(np.maximum((x * x * weights) @ seen.T / size - mean**2, 1e-12))
     r = ((x * weights) @ x.T / size - mean * mean.T) / (spread * spread.T)
     return pd.DataFrame(np.where(seen @ seen.T >= max(least, 3), r.clip(-1, 1), 0.0), names, names)
+
+
+def summarise_cohort(
+    cohort: Cohort, group: np.ndarray, n_groups: int, event_name: str
+) -> tuple[Summary, ...]:
+    """Every covariate and then the outcome, among the people who have one."""
+    outcome, seen = cohort.outcome, cohort.outcome.observed
+    columns = list(zip(cohort.features.columns, cohort.features.values.T, strict=True))
+    levels, label = (None, outcome.label) if outcome.event is None else (("no", "yes"), event_name)
+    columns.append((Column(outcome.name, f"Outcome: {label}", levels), outcome.values))
+    if outcome.time is not None:
+        columns.append((Column("time", f"Follow-up: {outcome.time_label}"), outcome.time))
+    group, weights = group[seen], cohort.design.weights[seen]
+    return tuple(summarise(c, values[seen], group, n_groups, weights) for c, values in columns)
+
+
+def cohort_correlations(cohort: Cohort, min_cell: int) -> pd.DataFrame:
+    """Of the covariates, with the treatment and the outcome where each is a single number."""
+    roles: list[Treatment | Outcome] = [cohort.treatment] if len(cohort.treatment.arms) < 3 else []
+    if cohort.outcome.time is None:
+        roles.append(cohort.outcome)
+    columns = tuple(Column(role.name, role.label) for role in roles)
+    values = np.reshape([role.values for role in roles], (len(roles), len(cohort))).T
+    variables = cohort.features.join(Features(columns, values))
+    return correlations(variables, cohort.design.weights, min_cell)

@@ -1,14 +1,13 @@
 """The mean outcome if everyone took each dose, doubly robust (Kennedy and others, 2017)."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.preprocessing import SplineTransformer
 
-from forwhom.adjust.nuisance import BLEND, Adjuster
-from forwhom.adjust.scores import Scores
+from forwhom.adjust.dose_scorer import DoseScorer
+from forwhom.adjust.nuisance import BLEND
 from forwhom.core.estimate import Estimate, estimates_frame
 from forwhom.core.result import Result
 
@@ -30,17 +29,19 @@ class DoseResponse(Result):
         return frame.drop(columns="p_value").assign(crude=self.crude).rename_axis("dose")
 
 
-def dose_response(adjuster: Adjuster, scores: Scores, model: Any = None) -> DoseResponse:
+def dose_response(scorer: DoseScorer) -> DoseResponse:
     """A smooth of each person's weighted residual plus everyone's expectation at that dose."""
+    scores, model = scorer.scores, scorer.learners.outcome
     design, dose, outcome = scores.design, scores.received, scores.outcome
     doses = _shown_doses(dose)
     inside = (dose >= doses[0]) & (dose <= doses[-1])
     models = BLEND if model is None else model
-    expected = adjuster.by_treatment(models, outcome, doses, "Modelling the dose response")[:, 1:]
+    label = "Modelling the dose response"
+    expected = scorer.fitter.by_treatment(models, outcome, doses, label)[:, 1:]
     marginal = np.average(expected, axis=0, weights=design.weights)
     place = np.interp(dose, doses, np.arange(len(doses)))
     near = np.maximum(1 - abs(place[:, None] - np.arange(len(doses))), 0)
-    ratio = _density_ratio(adjuster, scores, doses, place.round().astype(int), inside)
+    ratio = _density_ratio(scorer, doses, place.round().astype(int), inside)
     pseudo = near @ marginal + ratio * (outcome - (near * expected).sum(axis=1))
 
     basis, at_doses = _basis(dose, doses, int(inside.sum()))
@@ -74,14 +75,15 @@ def _basis(dose: np.ndarray, doses: np.ndarray, n: int) -> tuple[np.ndarray, np.
 
 
 def _density_ratio(
-    adjuster: Adjuster, scores: Scores, doses: np.ndarray, band: np.ndarray, inside: np.ndarray
+    scorer: DoseScorer, doses: np.ndarray, band: np.ndarray, inside: np.ndarray
 ) -> np.ndarray:
     """How much likelier a person's band of doses is for anyone than for people like them.
 
     Doses are taken to scatter around their expectation in one shape, with a spread of their own.
     """
-    expected, weights = scores.propensity[:, 1], scores.design.weights * inside
-    spread = np.sqrt(adjuster.dose_variance(scores.received - expected))
+    scores = scorer.scores
+    expected, weights = scorer.assignment, scores.design.weights * inside
+    spread = np.sqrt(scorer.dose_variance(scores.received - expected))
     scatter = np.sort((scores.received - expected) / spread)
     padded = np.r_[2 * doses[0] - doses[1], doses, 2 * doses[-1] - doses[-2]]
     edges = (padded[:-1] + padded[1:]) / 2

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -15,10 +16,10 @@ from forwhom.core.errors import InputError
 from forwhom.core.result import Result
 from forwhom.data.features import Features
 
-# An arm is out of a person's reach if their chance of it is below this part of the arm's share:
+# A person has next to no chance of an arm if it is below this part of the arm's share:
 # 5% where two arms are equal.
-REACH = 0.1
-POOR_SHARE = 0.1  # overlap is poor when this share of people have an arm out of reach,
+LEAST_CHANCE = 0.1
+POOR_SHARE = 0.1  # overlap is poor when this share of people have next to no chance of an arm,
 EMPTY_SHARE = 0.02  # or when this share do, and next to none of them had that arm
 LEAST_SHARE = 0.1  # with fewer people than this left, there is no overlap
 LEAST_PER_ARM = 5
@@ -27,16 +28,13 @@ MIN_DOSE_SPREAD = 0.02  # of the dose's variance, that covariates must leave une
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Overlap(Result):
-    """`comparable` marks the people who could have had any arm.
+    """`comparable` marks the people who could have had another treatment than they `received`.
 
     Where overlap is `poor`, `marker` is the one condition that best picks out the others, and
     `marker_shares` are the shares of them, and of the comparable people, who meet it.
     """
 
-    propensity: np.ndarray
     received: np.ndarray
-    weights: np.ndarray
-    arms: tuple[str, ...]
     comparable: np.ndarray
     poor: bool = False
     marker: Condition | None = None
@@ -46,6 +44,20 @@ class Overlap(Result):
     def n_outside(self) -> int:
         return int((~self.comparable).sum())
 
+
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+class DoseOverlap(Overlap):
+    expected: np.ndarray
+
+    def to_frame(self) -> pd.DataFrame:
+        return pd.DataFrame({"received": self.received, "expected": self.expected}).describe()
+
+
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+class ArmOverlap(Overlap):
+    propensity: np.ndarray
+    arms: tuple[str, ...]
+
     def to_frame(self) -> pd.DataFrame:
         """For each arm, its people and how many of them have no counterpart in another."""
         own = [self.received == arm for arm in range(len(self.arms))]
@@ -53,34 +65,27 @@ class Overlap(Result):
         return pd.DataFrame(counts, index=list(self.arms), columns=["people", "outside"])
 
 
-def assess_overlap(
-    features: Features,
-    treatment: Treatment,
-    design: Design,
-    propensity: np.ndarray,
-) -> Overlap:
-    """Judge overlap from the treatment alone, never the outcome. Refuse a study that has none."""
-    facts = (propensity, treatment.values, design.weights, treatment.arms)
-    if treatment.is_dose:
-        _check_dose(features, treatment, design, propensity[:, 1])
-        return Overlap(*facts, np.ones(len(design), bool))
+def overlap_of_arms(
+    features: Features, treatment: Treatment, design: Design, propensity: np.ndarray
+) -> ArmOverlap:
+    found = partial(ArmOverlap, treatment.values, propensity=propensity, arms=treatment.arms)
     own = treatment.values[:, None] == np.arange(len(treatment.arms))
     shares = np.average(own, axis=0, weights=design.weights)
-    out_of_reach = propensity < REACH * shares
-    either = ~out_of_reach.any(axis=1)
+    no_chance = propensity < LEAST_CHANCE * shares
+    either = ~no_chance.any(axis=1)
     if (
         np.average(either, weights=design.weights) < LEAST_SHARE
         or (own[either].sum(axis=0) < np.minimum(LEAST_PER_ARM, own.sum(axis=0) / 2)).any()
     ):
         raise _no_overlap(features, treatment, own[:, shares.argmin()], design)
-    outside = out_of_reach.sum(axis=1) > 0
+    outside = no_chance.sum(axis=1) > 0
     share = np.average(outside, weights=design.weights)
     # Were their chances even a third of the limit, this many would have had the arm all the same.
-    expected = (out_of_reach * shares).sum() * REACH / 3
-    empty = (out_of_reach & own).sum() < expected / 4 and expected > 1
+    expected = (no_chance * shares).sum() * LEAST_CHANCE / 3
+    empty = (no_chance & own).sum() < expected / 4 and expected > 1
     if not (share > POOR_SHARE or (share > EMPTY_SHARE and empty)):
-        return Overlap(*facts, ~outside)
-    scarcest = out_of_reach.sum(axis=0).argmax()
+        return found(~outside)
+    scarcest = no_chance.sum(axis=0).argmax()
     marker = _widest_without(features, own[:, scarcest], design.weights)
     if marker and marker.mask(features)[outside].mean() > 0.5:
         # A plain rule keeps people from the arm. Models blur its edge, so the rule itself decides.
@@ -89,7 +94,7 @@ def assess_overlap(
         marker = _best_marker(features, outside, design.weights)
     meets = marker.mask(features) if marker else np.zeros(len(design))
     left, kept = (design.linearize(meets, rows)[0] for rows in (outside, ~outside))
-    return Overlap(*facts, ~outside, True, marker, (left, kept))
+    return found(~outside, True, marker, (left, kept))
 
 
 def _best_marker(features: Features, marked: np.ndarray, weights: np.ndarray) -> Condition | None:
@@ -140,10 +145,11 @@ def _no_overlap(
     )
 
 
-def _check_dose(
+def overlap_of_doses(
     features: Features, treatment: Treatment, design: Design, expected: np.ndarray
-) -> None:
+) -> DoseOverlap:
     dose, weights = treatment.values, design.weights
     mean = np.average(dose, weights=weights)
     if weights @ (dose - expected) ** 2 < MIN_DOSE_SPREAD * (weights @ (dose - mean) ** 2):
         raise _no_overlap(features, treatment, dose > mean, design)
+    return DoseOverlap(dose, np.ones(len(dose), bool), expected=expected)

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 from numpy.polynomial.legendre import legvander
 
+from forwhom.adjust.arm_scores import ArmScores
 from forwhom.adjust.pairs import SCREENED_COLUMNS, SCREENED_ROWS, clear_pairs, product_strength
-from forwhom.adjust.scores import Scores
 from forwhom.cohort.bins import MISSING
 from forwhom.core.design import Design
 from forwhom.core.parallel import serial_blas
@@ -41,32 +41,44 @@ class _Factor:
 Term = tuple[_Factor, ...]
 
 
-@serial_blas()
-def remainder(features: Features, errors: np.ndarray, scores: Scores, seed: int) -> np.ndarray:
-    """Each person's expected `errors`, people by outcomes, as learnt from other clusters.
+def arms_remainder(
+    features: Features, errors: np.ndarray, scores: ArmScores, seed: int
+) -> np.ndarray:
+    chances = scores.propensity
+    log_odds, surprises = np.log(chances[:, 1:] / chances[:, :1]), (scores.own_arm - chances)[:, 1:]
+    return remainder(features, errors, log_odds, surprises, scores.design, seed)
 
-    Every outcome gets the same terms, and only the first has a say in them.
+
+@serial_blas()
+def remainder(
+    features: Features,
+    errors: np.ndarray,
+    steering: np.ndarray,
+    surprises: np.ndarray,
+    design: Design,
+    seed: int,
+) -> np.ndarray:
+    """Each person's expected `errors`, of one outcome or several, as learnt from other clusters.
+
+    `steering` is what the model of treatment predicts, and `surprises` are its residuals, each as
+    people by contrasts. Every outcome gets the same terms, and only the first has a say in them.
     """
-    design, chances = scores.design, scores.propensity
-    steering = chances[:, 1:] if scores.is_dose else np.log(chances[:, 1:] / chances[:, :1])
     n_terms = int(min(1.6 * np.sqrt(len(design)), len(design) / 6, MOST_TERMS))
     if n_terms == 0 or not np.ptp(steering, axis=0).any():  # as in a trial
         return np.zeros_like(errors)
+    shape, errors = errors.shape, errors.reshape(len(errors), -1)
     rows = sample_rows(len(design), SCREENED_ROWS, seed)
     binned = Binned.of(features.take(rows))
     relevance = _relevance(binned, steering[rows], seed)
     order = np.argsort(-relevance, kind="stable")[:SCREENED_COLUMNS]
     factors = [_factors(binned, j, relevance[j])[:n_terms] for j in order]
-    received = scores.received[rows, None]
-    took = received if scores.is_dose else received == np.arange(1, scores.n_arms)
     weights = design.weights[rows]
-    surprises = (took - chances[rows, 1:]) * weights[:, None]
-    missed = _missed(binned, factors, surprises, errors[rows, 0] * weights)
+    missed = _missed(binned, factors, surprises[rows] * weights[:, None], errors[rows, 0] * weights)
     terms = list(dict.fromkeys(missed[: n_terms // 2] + _likeliest(factors)[:n_terms]))
     used = {factor.column for term in terms for factor in term}
     codes = {j: binned.bins.codes(j, features.values[:, j]) for j in used}
     fitted = _held_out(terms, codes, errors, design, seed)
-    return fitted * _affordable(fitted, errors, design.weights)
+    return (fitted * _affordable(fitted, errors, design.weights)).reshape(shape)
 
 
 def _relevance(binned: Binned, steering: np.ndarray, seed: int) -> np.ndarray:

@@ -1,215 +1,182 @@
-"""Doubly robust scores: the currency of every average, subgroup effect, policy value and curve."""
+"""Doubly robust scores: the currency of every average, subgroup effect, policy value and curve.
 
-from dataclasses import dataclass, replace
-from typing import Literal, Self
+There are two types. A `Contrast` has one effect for each person, and `ArmScores` has one outcome
+for each person and arm. The scores of two arms are both.
+"""
+
+from dataclasses import dataclass, fields, replace
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
-from forwhom.cohort.cohort import Kind
 from forwhom.core.design import Design
 from forwhom.core.errors import InputError
 from forwhom.core.estimate import Estimate
 
-Target = Literal["all", "treated", "untreated", "overlap"]
-FEW_EVENTS = 5
+type Target = Literal["all", "treated", "untreated", "overlap"]
+type Linearized = tuple[float, np.ndarray]  # an estimate, and each person's influence on it
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Scores:
-    """One score for each person and arm, whose mean is the outcome if everyone had that arm.
+    """What all scores know of their people. Every array has a row for each.
 
-    Arrays are people by arms, the reference arm first. `expected` and `propensity` are the
-    cross-fitted models behind the scores, and `folds` their folds. `outcome` has no gaps: where
-    censoring or missingness hid some, it is the doubly robust stand-in, which may leave `bounds`,
-    the range of a possible mean. `received` is the arm's position, or NaN in a `contrast` for
-    people of another arm.
-
-    A dose is two notional arms, a dose of 0 and of 1, so that `effect` is the effect per unit.
-    `received` is then the dose, and `propensity[:, 1]` the expected dose.
+    `received` is the treatment. `outcome` has no gaps: where censoring or missingness hid some, it
+    is the doubly robust pseudo-outcome, which may leave `bounds`, the range of a possible mean.
+    `folds` are those of the cross-fitted models.
     """
 
-    values: np.ndarray
-    expected: np.ndarray
-    propensity: np.ndarray
     received: np.ndarray
     outcome: np.ndarray
     folds: np.ndarray
     design: Design
     bounds: tuple[float, float] = (-np.inf, np.inf)
-    is_dose: bool = False
-    kind: Kind = "continuous"
-    missing: np.ndarray | None = None  # who has only a stand-in for an outcome
-
-    @classmethod
-    def of(
-        cls,
-        outcome: np.ndarray,
-        received: np.ndarray,
-        expected: np.ndarray,
-        propensity: np.ndarray,
-        design: Design,
-        folds: np.ndarray | None = None,
-        bounds: tuple[float, float] = (-np.inf, np.inf),
-    ) -> Self:
-        """Augmented inverse probability weighting."""
-        own = received[:, None] == np.arange(expected.shape[1])
-        values = expected + own * (outcome[:, None] - expected) / propensity
-        folds = design.folds(5, seed=0) if folds is None else folds
-        kind: Kind = "binary" if bounds == (0, 1) else "continuous"
-        return cls(
-            values, expected, propensity, received, outcome, folds, design, bounds, kind=kind
-        )
+    kind: Literal["continuous", "binary", "time"] = "continuous"
+    missing: np.ndarray | None = None  # who has no outcome of their own
 
     def __len__(self) -> int:
-        return len(self.values)
-
-    def __repr__(self) -> str:
-        return f"Scores of {len(self):,} people in {self.n_arms} arms"
-
-    @property
-    def n_arms(self) -> int:
-        return self.values.shape[1]
+        return len(self.received)
 
     @property
     def observed(self) -> np.ndarray:
         return np.ones(len(self), bool) if self.missing is None else ~self.missing
 
     @property
-    def effect(self) -> np.ndarray:
-        """Each person's score for the second arm minus the first."""
-        return self.values[:, 1] - self.values[:, 0]
+    def is_risk(self) -> bool:
+        return self.kind == "binary"
 
     @property
     def effect_bounds(self) -> tuple[float, float]:
-        width = np.inf if self.is_dose else self.bounds[1] - self.bounds[0]
+        width = self.bounds[1] - self.bounds[0]
         return -width, width
 
     @property
-    def treated_chance(self) -> np.ndarray:
-        """The chance of the second arm, given one of the first two."""
-        return self.propensity[:, 1] / self.propensity[:, :2].sum(axis=1)
+    def assignment(self) -> np.ndarray:
+        """The fitted model of who gets which treatment. It never saw an outcome."""
+        raise NotImplementedError
+
+    def contrasts(self) -> tuple[Contrast, ...]:
+        """Each arm against the reference, or the only contrast that there is."""
+        raise NotImplementedError
+
+    def take(self, rows: np.ndarray) -> Self:
+        values = {each.name: getattr(self, each.name) for each in fields(self)}
+        arrays: dict[str, Any] = {
+            name: each[rows] for name, each in values.items() if isinstance(each, np.ndarray)
+        }
+        return replace(self, design=self.design.take(rows), **arrays)
+
+    def degrees_of_freedom(self, where: np.ndarray | None = None) -> int:
+        return self.design.degrees_of_freedom(where)
+
+    def unseen_events(self, where: np.ndarray | None = None) -> float:
+        """Variance that an effect has, and that its influence is too thin to show."""
+        return 0.0
+
+
+class Contrast(Scores):
+    """The scores of one effect: one arm against another, or one more unit of a dose."""
+
+    arms: ClassVar[tuple[str, ...]]  # as codes; a dose has none
+
+    @property
+    def effect(self) -> np.ndarray:
+        """Each person's score, whose mean over any people is their effect."""
+        raise NotImplementedError
+
+    @property
+    def baseline(self) -> np.ndarray:
+        """The outcome that the models expect without treatment."""
+        raise NotImplementedError
+
+    @property
+    def expected_effect(self) -> np.ndarray:
+        raise NotImplementedError
+
+    @property
+    def expected_treatment(self) -> np.ndarray:
+        raise NotImplementedError
+
+    @property
+    def in_contrast(self) -> np.ndarray:
+        """Who had one of the treatments compared, and not some third arm."""
+        return ~np.isnan(self.received)
+
+    def contrasts(self) -> tuple[Contrast, ...]:
+        return (self,)
 
     def residuals(self) -> tuple[np.ndarray, np.ndarray]:
         """Outcome and treatment less their expectations: y and w of the R-loss (y - effect w)^2.
 
         Both are 0 for people of other arms, who then count for nothing.
         """
-        chance = self.treated_chance
-        mean = self.expected[:, 0] + chance * (self.expected[:, 1] - self.expected[:, 0])
-        inside = self.is_dose | (self.received <= 1)
-        y, w = self.outcome - mean, self.received - chance
-        return np.where(inside, y, 0.0), np.where(inside, w, 0.0)
+        y = self.outcome - (self.baseline + self.expected_treatment * self.expected_effect)
+        w = self.received - self.expected_treatment
+        return np.where(self.in_contrast, y, 0.0), np.where(self.in_contrast, w, 0.0)
 
     def outcome_errors(self) -> np.ndarray:
         """Each outcome less its expectation under the treatment received. 0 for other arms."""
         y, w = self.residuals()
-        return y - w * (self.expected[:, 1] - self.expected[:, 0])
+        return y - w * self.expected_effect
 
-    def contrast(self, arm: int, reference: int = 0) -> Scores:
-        """Two of several arms, still for everyone."""
-        if self.n_arms == 2 and (arm, reference) == (1, 0):
-            return self
-        pair = [reference, arm]
-        return replace(
-            self,
-            values=self.values[:, pair],
-            expected=self.expected[:, pair],
-            propensity=self.propensity[:, pair],
-            received=np.select([self.received == k for k in pair], [0.0, 1.0], np.nan),
-        )
-
-    def parted_by(self, effect: np.ndarray) -> Scores:
-        """New scores, from expectations that had one mean for both arms and now differ."""
-        shift = effect[:, None] * (np.arange(2) - self.treated_chance[:, None])
-        expected = (self.expected + shift).clip(*self.bounds)
-        rest = (self.propensity, self.design, self.folds, self.bounds)
-        return replace(Scores.of(self.outcome, self.received, expected, *rest), kind=self.kind)
-
-    def with_remainder(self, shift: np.ndarray) -> Scores:
-        """As if each arm's expectation moved by `shift`, though `expected` stays the best guess."""
-        own = self.received[:, None] == np.arange(self.n_arms)
-        return replace(self, values=self.values + shift[:, None] * (1 - own / self.propensity))
-
-    def take(self, rows: np.ndarray) -> Scores:
-        names = ("values", "expected", "propensity", "received", "outcome", "folds")
-        arrays = {name: getattr(self, name)[rows] for name in names}
-        return replace(self, design=self.design.take(rows), missing=~self.observed[rows], **arrays)
-
-    def arm_mean(
-        self, arm: int, target: Target = "all", where: np.ndarray | None = None
-    ) -> tuple[float, np.ndarray]:
-        """The mean outcome under one arm in the target population, and its influence.
-
-        A target weighs people by a function of the propensity (`tilt`). `members` is its doubly
-        robust counterpart, which allows for the propensity being estimated.
-        """
-        tilt, members = self.target_weights(target)
-        if where is not None:
-            tilt, members = tilt * where, members * where
-        correction = self.values[:, arm] - self.expected[:, arm]
-        terms = members * self.expected[:, arm] + tilt * correction
-        size = np.mean(self.design.weights * members)
-        mean = float(np.mean(self.design.weights * terms) / size)
-        return mean, (terms - mean * members) / size
+    def linearized(self, target: Target = "all", where: np.ndarray | None = None) -> Linearized:
+        """The average effect in the target population, or in its part marked by `where`."""
+        if target != "all":
+            raise InputError(f"The target {target!r} needs two arms. Use 'all'.")
+        return self.design.linearize(self.effect, where)
 
     def average(self, target: Target = "all", where: np.ndarray | None = None) -> Estimate:
         """The average effect in the target population, or in its part marked by `where`."""
-        (base, base_error), (mean, error) = (self.arm_mean(arm, target, where) for arm in (0, 1))
-        return self.estimate(mean - base, error - base_error, (0, 1), where)
+        value, influence = self.linearized(target, where)
+        return self.interval(value, influence, where)
 
-    def level(self, arm: int, target: Target = "all", where: np.ndarray | None = None) -> Estimate:
-        """The mean outcome under one arm."""
-        return self.estimate(*self.arm_mean(arm, target, where), (arm,), where)
-
-    def estimate(
-        self,
-        value: float,
-        influence: np.ndarray,
-        arms: tuple[int, ...],
-        where: np.ndarray | None = None,
+    def interval(
+        self, value: float, influence: np.ndarray, where: np.ndarray | None = None
     ) -> Estimate:
-        """The interval of one arm's mean, or of a difference of two, however thin an arm is."""
-        variance = self.design.covariance(influence)[0, 0] + self.unseen_events(arms, where)
-        found = Estimate.from_se(value, np.sqrt(variance), self.degrees_of_freedom(arms, where))
-        return found.within(*(self.bounds if len(arms) == 1 else self.effect_bounds))
+        """The interval of an effect among the people `where`, however thin an arm is there."""
+        variance = self.design.covariance(influence)[0, 0] + self.unseen_events(where)
+        found = Estimate.from_se(value, np.sqrt(variance), self.degrees_of_freedom(where))
+        return found.within(*self.effect_bounds)
 
-    def degrees_of_freedom(self, arms: tuple[int, ...], where: np.ndarray | None = None) -> int:
-        """An arm that many clusters lack is known no better than its own clusters allow."""
-        design, df = self.design, self.design.degrees_of_freedom(where)
-        if self.is_dose or not design.is_clustered:
-            return df
-        own = min(design.count_clusters(self._members(arm, where)) for arm in arms)
-        present = design.n_clusters if where is None else design.count_clusters(where > 0)
-        return max(min(df, own - 1), 1) if own < 0.75 * present else df
+    def targets(self) -> tuple[Target, ...]:
+        """The populations in which the effect can be averaged."""
+        return ("all",)
 
-    def unseen_events(self, arms: tuple[int, ...], where: np.ndarray | None = None) -> float:
-        """The variance of two more events in each arm with few, whose data understate its error."""
-        if self.kind == "continuous" or self.is_dose:
-            return 0.0
-        extra, top = 0.0, self.bounds[1]
-        for arm in arms:
-            rows = self._members(arm, where)
-            events = np.count_nonzero(self.outcome[rows] > top / 2)
-            if rows.any() and min(events, rows.sum() - events) < FEW_EVENTS:
-                weights = self.design.weights[rows] / self.propensity[rows, arm]
-                extra += 2 * top**2 * np.mean(weights**2) / weights.sum() ** 2
-        return extra
+    def levels(
+        self, target: Target = "all", where: np.ndarray | None = None
+    ) -> tuple[Estimate, ...]:
+        """The mean outcome without treatment and with it, where there are just those two."""
+        return ()
 
-    def _members(self, arm: int, where: np.ndarray | None) -> np.ndarray:
-        rows = (self.received == arm) & self.observed & (self.design.weights > 0)
-        return rows if where is None else rows & (where > 0)
+    def log_ratio(
+        self, target: Target = "all", where: np.ndarray | None = None
+    ) -> Linearized | None:
+        """The log of the ratio of two risks, where there are two and the data limit it."""
+        return None
 
-    def target_weights(self, target: Target) -> tuple[np.ndarray, np.ndarray]:
-        if target == "all":
-            return np.ones(len(self)), np.ones(len(self))
-        if target not in ("treated", "untreated", "overlap") or self.is_dose:
-            choices = "'all'" if self.is_dose else "'all', 'treated', 'untreated' or 'overlap'"
-            raise InputError(f"The target {target!r} does not apply here. Use {choices}.")
-        untreated, treated = (self.received == 0) * 1.0, (self.received == 1) * 1.0
-        if target == "treated":
-            return self.propensity[:, 1], treated
-        if target == "untreated":
-            return self.propensity[:, 0], untreated
-        chance = self.treated_chance
-        members = treated * (1 - chance) ** 2 + untreated * chance**2
-        return self.propensity[:, 0] * chance, members
+    def ratio(self, target: Target = "all", where: np.ndarray | None = None) -> Estimate | None:
+        """Risk if treated over risk if not, with its interval on the log scale."""
+        if (found := self.log_ratio(target, where)) is None:
+            return None
+        se = np.sqrt(self.design.covariance(found[1])[0, 0])
+        return Estimate.from_se(found[0], se, self.degrees_of_freedom(where)).exp()
+
+    def weight_variance(self, target: Target = "all") -> Linearized:
+        """The mean square of the weights that undo the choice of treatment."""
+        spread, error = self.design.linearize(self.residuals()[1] ** 2)
+        return 1 / spread, -error / spread**2
+
+    def with_effects(self, effect: np.ndarray) -> Contrast:
+        """These scores, improved by held-out effects if their own models gave none."""
+        return self
+
+
+def one_contrast(scores: Scores) -> Contrast:
+    """What every function of one effect passes its scores through."""
+    if isinstance(scores, Contrast):
+        return scores
+    remedy = "Choose two arms with scores.contrast(arm)" if isinstance(scores, Scores) else None
+    raise InputError(
+        f"This needs the scores of one contrast, and was given {scores!r:.60}. "
+        f"{remedy or 'Pass the scores_ of a fitted model'}."
+    )

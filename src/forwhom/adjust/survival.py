@@ -2,8 +2,8 @@
 
 As follow-up goes on, the forecast of a person's outcome moves from its first value to the outcome
 itself. Adding up the moves that were seen, each divided by the chance of still being followed then,
-gives a stand-in with the right mean if either the forecasts or those chances are right. Without
-censoring it is the outcome. Cross-fitted hazard boosters supply both.
+gives a pseudo-outcome with the right mean if either the forecasts or those chances are right.
+Without censoring it is the outcome. Cross-fitted hazard boosters supply both.
 """
 
 from dataclasses import dataclass
@@ -33,17 +33,19 @@ BLOCK_ROWS = 20_000
 class Forecasts:
     """Event-free time up to the horizon, then survival at each of `times`, in the last axis.
 
-    `expected` is people by arms by those; `stand_in` is people by those, and NaN for a person
-    without an outcome. `reach` is the last time to which nearly everyone could be followed.
+    `expected` is people by arms by those; `pseudo_outcomes` is people by those, and NaN for a
+    person without an outcome. Nearly everyone could be followed up to `followed_until`.
     """
 
     times: np.ndarray
     expected: np.ndarray
-    stand_in: np.ndarray
-    reach: float
+    pseudo_outcomes: np.ndarray
+    followed_until: float
 
     def take(self, rows: np.ndarray) -> Forecasts:
-        return Forecasts(self.times, self.expected[rows], self.stand_in[rows], self.reach)
+        return Forecasts(
+            self.times, self.expected[rows], self.pseudo_outcomes[rows], self.followed_until
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,17 +99,19 @@ def forecast(
         own = paths[np.arange(len(rows)), people.values[:, -1].astype(int) if arms else 0]
         followed = _followed(loss.matrix(people), own, grid, tied)
         paths[..., 0] = _remaining_time(paths, grid, tied)[..., 0]
-        stand_in = _stand_ins(own, followed, grid, tied, events.stop[rows], time[rows], event[rows])
+        pseudo = _pseudo_outcomes(
+            own, followed, grid, tied, events.stop[rows], time[rows], event[rows]
+        )
         # Losing sight of someone who has almost surely had the event by then costs nothing.
         lost = (followed <= 2 * LEAST_FOLLOWED) & (own[:, :-1] > 2 * LEAST_FOLLOWED)
-        return paths, stand_in, np.where(lost.any(axis=1), lost.argmax(axis=1), len(grid))
+        return paths, pseudo, np.where(lost.any(axis=1), lost.argmax(axis=1), len(grid))
 
     parts = parallel_map(one_fold, np.unique(folds), n_jobs, "Modelling events and censoring")
     back = np.argsort(np.argsort(folds, kind="stable"))
-    expected, stand_in, n_bins = (np.concatenate(each)[back] for each in zip(*parts, strict=True))
-    stand_in[~seen] = np.nan
-    reach = grid.edges[int(np.quantile(n_bins, MOST_LOST, method="higher"))]
-    return Forecasts(grid.edges[1:], expected, stand_in, float(reach))
+    expected, pseudo, n_bins = (np.concatenate(each)[back] for each in zip(*parts, strict=True))
+    pseudo[~seen] = np.nan
+    until = grid.edges[int(np.quantile(n_bins, MOST_LOST, method="higher"))]
+    return Forecasts(grid.edges[1:], expected, pseudo, float(until))
 
 
 def _grid(spells: Spells, horizon: float) -> TimeGrid:
@@ -147,7 +151,7 @@ def _remaining_time(survival: np.ndarray, grid: TimeGrid, tied: bool) -> np.ndar
     return areas / survival
 
 
-def _stand_ins(
+def _pseudo_outcomes(
     survival: np.ndarray,
     followed: np.ndarray,
     grid: TimeGrid,

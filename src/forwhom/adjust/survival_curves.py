@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 from sklearn.isotonic import isotonic_regression
 
+from forwhom.adjust.arm_scores import ArmScores, aipw_scores
 from forwhom.adjust.average import AverageEffect, average_effect
 from forwhom.adjust.kaplan_meier import KaplanMeier
-from forwhom.adjust.remainder import remainder
-from forwhom.adjust.scores import Scores, Target
+from forwhom.adjust.remainder import arms_remainder
+from forwhom.adjust.scores import Target
 from forwhom.adjust.survival import Forecasts
 from forwhom.cohort.cohort import Cohort
 from forwhom.core.result import Result
@@ -38,17 +39,20 @@ class SurvivalCurves(Result):
 
 
 def survival_curves(
-    cohort: Cohort, scores: Scores, forecasts: Forecasts, target: Target = "all", seed: int = 0
+    cohort: Cohort, scores: ArmScores, forecasts: Forecasts, target: Target = "all", seed: int = 0
 ) -> SurvivalCurves:
-    """`forecasts` must have a stand-in for everyone."""
+    """`forecasts` must have a pseudo-outcome for everyone."""
     design, arms = scores.design, range(scores.n_arms)
     own = forecasts.expected[np.arange(len(scores)), scores.received.astype(int)]
-    shifts = remainder(cohort.features, forecasts.stand_in - own, scores, seed)
+    shifts = arms_remainder(cohort.features, forecasts.pseudo_outcomes - own, scores, seed)
 
-    def scores_at(j: int) -> Scores:
-        outcome, expected = forecasts.stand_in[:, j], forecasts.expected[:, :, j].astype(float)
+    def scores_at(j: int) -> ArmScores:
+        outcome, expected = (
+            forecasts.pseudo_outcomes[:, j],
+            forecasts.expected[:, :, j].astype(float),
+        )
         rest = (scores.propensity, design, scores.folds, (0.0, 1.0))
-        found = Scores.of(outcome.astype(float), scores.received, expected, *rest)
+        found = aipw_scores(outcome.astype(float), scores.received, expected, *rest)
         return replace(found.with_remainder(shifts[:, j]), missing=scores.missing)
 
     points = []
@@ -76,5 +80,5 @@ def survival_curves(
                 for arm in arms
             ]
         ),
-        tuple(average_effect(each.contrast(arm), target, risk=True) for arm in arms[1:]),
+        tuple(average_effect(each.contrast(arm), target) for arm in arms[1:]),
     )

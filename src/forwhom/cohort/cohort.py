@@ -74,6 +74,14 @@ class Outcome:
         return int(((self.values == 1) & in_time).sum())
 
     @property
+    def counts(self) -> dict[str, int]:
+        """The counts that must not be small, by name. An amount has none."""
+        if self.event is None:
+            return {}
+        without = {"people without the event": int((self.values == 0).sum())}
+        return {"events": self.n_events} | (without if self.time is None else {})
+
+    @property
     def follow_up(self) -> np.ndarray:
         """The `time` of an outcome that is known to have one."""
         assert self.time is not None

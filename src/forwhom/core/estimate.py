@@ -33,6 +33,10 @@ class Estimate:
         p_value = 2 * special.stdtr(df, -abs(estimate) / se) if se > 0 else estimate == 0
         return cls(estimate, se, estimate - margin, estimate + margin, float(p_value))
 
+    @property
+    def excludes_zero(self) -> bool:
+        return not self.lower <= 0 <= self.upper
+
     def p_above_zero(self) -> float:
         """The one-sided p-value against a true value of zero or less."""
         return self.p_value / 2 if self.estimate > 0 else 1 - self.p_value / 2

@@ -3,7 +3,6 @@
 import warnings
 import zlib
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -11,11 +10,10 @@ import pandas as pd
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import check_is_fitted
 
-from forwhom.adjust.kaplan_meier import with_horizon
-from forwhom.adjust.nuisance import Adjuster
-from forwhom.adjust.overlap import assess_overlap
-from forwhom.adjust.scores import Scores
-from forwhom.cohort.cohort import Outcome
+from forwhom.adjust.nuisance import Learners
+from forwhom.adjust.scores import Contrast, Scores
+from forwhom.adjust.scoring import scorer_of
+from forwhom.cohort.cohort import Cohort, Outcome
 from forwhom.cohort.fitting import one_per_row, remember_columns, row_labels
 from forwhom.cohort.roles import read_outcome, read_treatment
 from forwhom.core.design import Design
@@ -44,19 +42,17 @@ class EffectModel(BaseEstimator):
 
     columns_: tuple[Column, ...]
     effects_: pd.DataFrame
-    scores_: Scores
+    scores_: Any  # a `Contrast`, or with several arms `ArmScores`
 
-    def _fit(self, features: Features, scores: Scores) -> Effects:
-        """Learn from the modifiers and two arms' scores. Gives the rows' held-out effects."""
+    def _fit(self, features: Features, scores: Contrast) -> Effects:
+        """Learn from the modifiers and one contrast. Gives the rows' held-out effects."""
         raise NotImplementedError
 
     def _predict(self, features: Features) -> Effects:
         raise NotImplementedError
 
-    def _scores(self, adjuster: Adjuster, outcome: Outcome) -> Scores:
-        """Fit the nuisance models."""
-        propensity = adjuster.propensity(self.propensity_model)
-        return adjuster.scores(outcome, propensity, self.outcome_model)
+    def _learners(self) -> Learners:
+        return Learners(self.propensity_model, self.outcome_model)
 
     @serial_blas()
     def fit(
@@ -79,16 +75,14 @@ class EffectModel(BaseEstimator):
         features = Features.of(X)
         cohort_treatment, outcome = _read_roles(X, y, treatment, coding)
         design = Design.of(len(features), sample_weight, cluster, strata)
-        seed = to_seed(self.random_state)
-        adjuster = Adjuster.of(features, cohort_treatment, design, seed, self.n_jobs)
+        cohort = Cohort(
+            features, cohort_treatment, outcome, design, features.select([]), np.arange(len(design))
+        )
         if folds is not None:
-            labels = one_per_row(folds, X, "folds")
-            adjuster = replace(adjuster, folds=pd.factorize(labels, sort=True)[0])
-        timed = with_horizon(outcome, cohort_treatment, design)
-        adjuster, outcome = adjuster.supported(timed, is_chosen=outcome.horizon is None)
-        self.horizon_ = outcome.horizon
-        scores = self._scores(adjuster, outcome)
-        overlap = assess_overlap(features, cohort_treatment, design, scores.propensity)
+            folds = pd.factorize(one_per_row(folds, X, "folds"), sort=True)[0]
+        seed = to_seed(self.random_state)
+        scorer = scorer_of(cohort, self._learners(), seed, self.n_jobs, folds=folds)
+        overlap, self.horizon_ = scorer.overlap, scorer.cohort.outcome.horizon
         if overlap.poor:
             warnings.warn(
                 f"Overlap is poor: {overlap.n_outside} people, mostly where {overlap.marker}, had "
@@ -98,8 +92,8 @@ class EffectModel(BaseEstimator):
                 ForwhomWarning,
                 stacklevel=2,
             )
-        self.fit_scores(features, scores, cohort_treatment.arms)
-        self.scores_ = adjuster.for_averages(self.scores_, self.outcome_model)
+        self.fit_scores(features, scorer.scores_for_models, cohort_treatment.arms)
+        self.scores_ = scorer.for_averages(self.scores_)
         self.effects_.index = row_labels(X)
         return self
 
@@ -111,13 +105,14 @@ class EffectModel(BaseEstimator):
         self.df_ = scores.design.degrees_of_freedom()
         self.training_checksum_ = _checksum(features)
         self.arm_models_: dict[str, Self] = {}
-        if scores.n_arms == 2:
+        if isinstance(scores, Contrast):
             self.effects_ = intervals_frame(*self._fit(features, scores), self.bounds_, self.df_)
-            if not scores.is_dose and np.array_equal(*scores.expected.T):
-                self.scores_ = scores.parted_by(self.effects_["estimate"].to_numpy())
+            self.scores_ = scores.with_effects(self.effects_["estimate"].to_numpy())
             return self
-        for k, arm in enumerate(arms[1:] or map(str, range(1, scores.n_arms)), start=1):
-            self.arm_models_[arm] = clone(self).fit_scores(features, scores.contrast(k))
+        for k, contrast in enumerate(scores.contrasts(), start=1):
+            self.arm_models_[arms[k] if arms else str(k)] = clone(self).fit_scores(
+                features, contrast
+            )
         self.effects_ = pd.concat({arm: m.effects_ for arm, m in self.arm_models_.items()}, axis=1)
         return self
 

@@ -7,9 +7,8 @@ import numpy as np
 
 from forwhom.adjust.linear import LinearLearner
 from forwhom.adjust.models import ForestLearner
-from forwhom.adjust.nuisance import Adjuster
-from forwhom.adjust.scores import Scores
-from forwhom.cohort.cohort import Outcome
+from forwhom.adjust.nuisance import Learners
+from forwhom.adjust.scores import Contrast
 from forwhom.core.seeds import RandomState, derive, to_seed
 from forwhom.data.features import Features
 from forwhom.effects.base import EffectModel, Effects
@@ -50,29 +49,22 @@ class CausalForest(EffectModel):
         models = self.arm_models_.values() or [self]
         return np.mean([model.trees_.importance() for model in models], axis=0)
 
-    def _scores(self, adjuster: Adjuster, outcome: Outcome) -> Scores:
+    def _learners(self) -> Learners:
         check_settings(self.n_trees, self.min_leaf)
-        if adjuster.treatment.is_dose:  # a slope is only as good as the model of the dose
-            return super()._scores(adjuster, outcome)
-        blend = (
-            "constant",
-            LinearLearner(max_rows=8000),
-            ForestLearner(max(50, self.n_trees // 4)),
+        forest = ForestLearner(max(50, self.n_trees // 4))
+        blend = ("constant", LinearLearner(max_rows=8000), forest)
+        return Learners(
+            self.propensity_model, self.outcome_model, blend, self.outcome_model is None
         )
-        chosen = self.propensity_model
-        propensity = adjuster.propensity(blend if chosen is None else chosen)
-        if self.outcome_model is not None or outcome.kind == "time":
-            return adjuster.scores(outcome, propensity, self.outcome_model)
-        return adjuster.pooled_scores(outcome, propensity, blend)
 
-    def _fit(self, features: Features, scores: Scores) -> Effects:
+    def _fit(self, features: Features, scores: Contrast) -> Effects:
         y, w = scores.residuals()
         grown = grow(
             Binned.of(features),
             y,
             scores.design,
             treatment=w,
-            where=~np.isnan(scores.received),
+            where=scores.in_contrast,
             n_trees=self.n_trees,
             min_leaf=self.min_leaf,
             seed=derive(to_seed(self.random_state), "causal forest"),

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from forwhom.adjust.scores import Scores
+from forwhom.adjust.scores import Scores, one_contrast
 from forwhom.cohort.cohort import benefit_sign
 from forwhom.core.design import Design
 from forwhom.core.errors import InputError
@@ -64,8 +64,9 @@ def compare_learners(
     random_state: RandomState = 0,
 ) -> LearnerComparison:
     """`predictions` are named effects for the people of `scores`, from models of other people."""
-    if scores.n_arms != 2 or not predictions:
-        raise InputError("Give the scores of two arms, as scores.contrast(arm), and a prediction.")
+    scores = one_contrast(scores)
+    if not predictions:
+        raise InputError("Give at least one model's predictions.")
     sign, design = benefit_sign(better), scores.design
     named = {name: np.asarray(each, float) for name, each in predictions.items()}
     areas = [linearized_area(sign * scores.effect, sign * each, design) for each in named.values()]

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from forwhom.adjust.arm_scores import of_arms
 from forwhom.adjust.models import fit_learner
-from forwhom.adjust.scores import Scores
+from forwhom.adjust.scores import Scores, one_contrast
 from forwhom.cohort.fitting import one_per_row
 from forwhom.cohort.indicators import Indicators
 from forwhom.core.design import Design
@@ -56,6 +57,7 @@ def variation_test(
     Each fold's evidence is then new, so it adds up as if from separate studies. In ordinary
     cross-validation the folds would vouch for one another. `modifiers` are names among `X`.
     """
+    scores = one_contrast(scores)
     features, design = Features.of(X), scores.design
     one_per_row(scores.outcome, features, "scores")
     along = features.select(modifiers or features.names)
@@ -136,7 +138,7 @@ class Calibration(Result):
 @serial_blas()
 def calibration(scores: Scores, predicted: Any) -> Calibration:
     """The test is exact only if the predictions owe nothing to these people's outcomes."""
-    predicted = np.asarray(predicted, float)
+    scores, predicted = one_contrast(scores), np.asarray(predicted, float)
     if predicted.shape != (len(scores),) or not np.isfinite(predicted).all():
         raise InputError(f"Give one finite predicted effect for each of {len(scores)} people.")
     y, w = scores.residuals()
@@ -177,7 +179,7 @@ def linear_projection(
     A level stands against its category's commonest. A term in which fewer than `min_size` people
     differ from the rest is left out.
     """
-    features = Features.of(X)
+    scores, features = one_contrast(scores), Features.of(X)
     one_per_row(scores.outcome, features, "scores")
     indicators = Indicators.fit(features)
     matrix, names = indicators.transform(features), list(indicators.names)
@@ -196,7 +198,7 @@ def linear_projection(
     names = [f"{n} [{s}]" if names.count(n) > 1 else n for n, s in zip(names, sources, strict=True)]
     steps = {names[k]: _step(matrix[:, k]) for k in np.flatnonzero(kept)}
     matrix = np.column_stack([np.ones(len(matrix)), matrix[:, kept]])
-    tilt = scores.propensity[:, 0] * scores.treated_chance if overlap else None
+    tilt = of_arms(scores).target_weights("overlap")[0] if overlap else None
     fit = least_squares(matrix, scores.effect, scores.design, [INTERCEPT, *steps], tilt)
     slopes = fit.names[1:]
     corrected = correct([fit[n].p_value for n in slopes], fit.covariance[1:, 1:], correction, seed)

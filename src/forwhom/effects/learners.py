@@ -8,9 +8,8 @@ import numpy as np
 
 from forwhom.adjust.linear import row_blocks
 from forwhom.adjust.models import fit_learner
-from forwhom.adjust.nuisance import Adjuster
-from forwhom.adjust.scores import Scores
-from forwhom.cohort.cohort import Outcome
+from forwhom.adjust.nuisance import Learners
+from forwhom.adjust.scores import Contrast
 from forwhom.core.design import Design
 from forwhom.core.errors import InputError
 from forwhom.core.parallel import parallel_map
@@ -94,15 +93,14 @@ class DMLLearner(EffectModel):
             )
         return self.final_.model.regression
 
-    def _scores(self, adjuster: Adjuster, outcome: Outcome) -> Scores:
-        propensity = adjuster.propensity(self.propensity_model)
-        return adjuster.pooled_scores(outcome, propensity, self.outcome_model)
+    def _learners(self) -> Learners:
+        return Learners(self.propensity_model, self.outcome_model, pooled=True)
 
-    def _moment(self, scores: Scores) -> tuple[np.ndarray, np.ndarray]:
+    def _moment(self, scores: Contrast) -> tuple[np.ndarray, np.ndarray]:
         """The y and w for which the effect minimises (y - effect w)^2."""
         return scores.residuals()
 
-    def _fit(self, features: Features, scores: Scores) -> Effects:
+    def _fit(self, features: Features, scores: Contrast) -> Effects:
         y, w = self._moment(scores)
         usable, folds = (w != 0) & (scores.design.weights > 0), np.unique(scores.folds)
 
@@ -152,10 +150,10 @@ class DRLearner(DMLLearner):
     whose treatment could have gone either way. So it is noisier where overlap is poor.
     """
 
-    def _scores(self, adjuster: Adjuster, outcome: Outcome) -> Scores:
-        return EffectModel._scores(self, adjuster, outcome)
+    def _learners(self) -> Learners:
+        return EffectModel._learners(self)
 
-    def _moment(self, scores: Scores) -> tuple[np.ndarray, np.ndarray]:
+    def _moment(self, scores: Contrast) -> tuple[np.ndarray, np.ndarray]:
         return scores.effect, np.ones(len(scores))
 
 
@@ -190,11 +188,10 @@ class ForestDML(EffectModel):
         models = self.arm_models_.values() or [self]
         return np.mean([model.forest_.trees_.importance() for model in models], axis=0)
 
-    def _scores(self, adjuster: Adjuster, outcome: Outcome) -> Scores:
-        propensity = adjuster.propensity(self.propensity_model)
-        return adjuster.pooled_scores(outcome, propensity, self.outcome_model)
+    def _learners(self) -> Learners:
+        return Learners(self.propensity_model, self.outcome_model, pooled=True)
 
-    def _fit(self, features: Features, scores: Scores) -> Effects:
+    def _fit(self, features: Features, scores: Contrast) -> Effects:
         self.forest_ = CausalForest(
             self.n_trees, min_leaf=self.min_leaf, n_jobs=self.n_jobs, random_state=self.random_state
         )

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from forwhom.adjust.models import BoostedLearner, fit_learner
-from forwhom.adjust.scores import Scores
+from forwhom.adjust.scores import Contrast
 from forwhom.cohort.indicators import Indicators
 from forwhom.core.design import Design
 from forwhom.data.features import Features
@@ -34,15 +34,21 @@ class Evidence(NamedTuple):
     weights: np.ndarray
 
     @classmethod
-    def of(cls, scores: Scores) -> tuple[Self, float]:
+    def of(cls, scores: Contrast) -> tuple[Self, float]:
         """The evidence, and how much of the real treatment one unit of its treatment is."""
         y, w = scores.residuals()
-        chance, inside = scores.treated_chance, ~np.isnan(scores.received)
-        unit = 2 * float(scores.received.std()) if scores.is_dose else 1.0
-        if scores.is_dose:
+        chance, treatment, unit = scores.expected_treatment, np.nan_to_num(scores.received), 1.0
+        if not scores.arms:
+            unit = 2 * float(scores.received.std())
             chance = (chance - scores.received.mean()) / unit + 0.5
-        treatment = chance + w / unit if scores.is_dose else np.nan_to_num(scores.received)
-        rest = (chance, y, w / unit, scores.effect * unit, scores.design.weights * inside)
+            treatment = chance + w / unit
+        rest = (
+            chance,
+            y,
+            w / unit,
+            scores.effect * unit,
+            scores.design.weights * scores.in_contrast,
+        )
         return cls(scores.outcome, treatment, *rest), unit
 
     def take(self, rows: Any) -> Evidence:

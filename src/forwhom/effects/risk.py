@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from forwhom.adjust.models import fit_learner
-from forwhom.adjust.scores import Scores
+from forwhom.adjust.scores import Scores, one_contrast
 from forwhom.cohort.cohort import benefit_sign, is_binary
 from forwhom.cohort.fitting import one_per_row, remember_columns
 from forwhom.core.design import Design
@@ -119,6 +119,7 @@ def risk_against_response(
     scores: Scores, effect: Any, outcome: Any, better: Literal["lower", "higher"]
 ) -> RiskAgainstResponse:
     """Compare two orders of treating: best predicted `effect`, and worst predicted `outcome`."""
+    scores = one_contrast(scores)
     sign, design = benefit_sign(better), scores.design
     rankings = {"benefit": sign * np.asarray(effect, float), "risk": -sign * np.asarray(outcome)}
     benefit = sign * scores.effect
@@ -127,3 +128,14 @@ def risk_against_response(
     matrix = Agreement.of(rankings, design).correlations
     correlation = float(matrix.iloc[0, 1]) if len(matrix) == 2 else None
     return RiskAgainstResponse(areas[0], areas[1], difference, correlation)
+
+
+def better_ranking(
+    comparisons: Sequence[RiskAgainstResponse], alpha: float
+) -> Literal["effect", "risk"] | None:
+    """Ranking by effect must beat every risk model, and loses if any one clearly beats it."""
+    gaps = [each.difference for each in comparisons]
+    if all(each.estimate > 0 and each.p_value < alpha for each in gaps):
+        return "effect"
+    loses = any(each.estimate < 0 and each.p_value < alpha / len(gaps) for each in gaps)
+    return "risk" if loses else None

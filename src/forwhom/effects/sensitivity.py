@@ -12,8 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy import optimize, special
 
-from forwhom.adjust.average import risk_ratio
-from forwhom.adjust.scores import Scores, Target
+from forwhom.adjust.scores import Contrast, Scores, Target, one_contrast
 from forwhom.core.design import Design
 from forwhom.core.errors import InputError
 from forwhom.core.estimate import LEVEL, Estimate
@@ -50,18 +49,18 @@ def e_value(ratio: float) -> float:
     return float(ratio + np.sqrt(ratio) * np.sqrt(ratio - 1))
 
 
-def e_values(scores: Scores, target: Target = "all", risk: bool = False) -> EValues | None:
+def e_values(scores: Contrast, target: Target = "all") -> EValues | None:
     """For a dose, of a rise of one standard deviation. None where an arm had no event."""
     design, effect = scores.design, scores.average(target)
-    if risk and not scores.is_dose:
-        ratio = risk_ratio(scores, target)
-        return None if ratio is None else EValues.of(ratio)
-    if scores.is_dose:
+    if not scores.arms:
         effect = effect.scaled(_spread(scores.received, design))
-    if risk:  # the slope of the log risk, at the mean risk
-        return EValues.of(effect.scaled(1 / design.linearize(scores.outcome)[0]).exp(), True)
-    spread = _spread(scores.outcome, design, ~np.isnan(scores.received)) or 1.0
-    return EValues.of(effect.scaled(LOG_RATIO_PER_SD / spread).exp(), True)
+    if not scores.is_risk:
+        spread = _spread(scores.outcome, design, scores.in_contrast) or 1.0
+        return EValues.of(effect.scaled(LOG_RATIO_PER_SD / spread).exp(), True)
+    if scores.levels():
+        return EValues.of(ratio) if (ratio := scores.ratio(target)) else None
+    # The slope of the log risk, at the mean risk.
+    return EValues.of(effect.scaled(1 / design.linearize(scores.outcome)[0]).exp(), True)
 
 
 def _spread(values: np.ndarray, design: Design, where: np.ndarray | None = None) -> float:
@@ -84,19 +83,18 @@ class BiasBound:
     possible: tuple[float, float]
 
     @classmethod
-    def of(cls, scores: Scores, target: Target = "all") -> Self:
-        design = scores.design
-        (base, base_error), (mean, error) = (scores.arm_mean(arm, target) for arm in (0, 1))
-        inside = ~np.isnan(scores.received)
-        sigma2, sigma2_error = design.linearize(scores.outcome_errors() ** 2, inside)
-        nu2, nu2_error = _weight_variance(scores, target)
-        reach_error = (sigma2 * nu2_error + nu2 * sigma2_error) / (2 * np.sqrt(sigma2 * nu2) or 1)
-        covariance = design.covariance(np.column_stack([error - base_error, reach_error]))
-        rest = (covariance, design.degrees_of_freedom(), scores.effect_bounds)
-        return cls(float(np.clip(mean - base, *scores.effect_bounds)), sigma2, nu2, *rest)
+    def of(cls, scores: Contrast, target: Target = "all") -> Self:
+        design, possible = scores.design, scores.effect_bounds
+        effect, error = scores.linearized(target)
+        sigma2, sigma2_error = design.linearize(scores.outcome_errors() ** 2, scores.in_contrast)
+        nu2, nu2_error = scores.weight_variance(target)
+        scale_error = (sigma2 * nu2_error + nu2 * sigma2_error) / (2 * np.sqrt(sigma2 * nu2) or 1)
+        covariance = design.covariance(np.column_stack([error, scale_error]))
+        effect = float(np.clip(effect, *possible))
+        return cls(effect, sigma2, nu2, covariance, design.degrees_of_freedom(), possible)
 
     @property
-    def reach(self) -> float:
+    def bias_scale(self) -> float:
         return float(np.sqrt(self.outcome_variance * self.weight_variance))
 
     def worst_cases(
@@ -111,7 +109,7 @@ class BiasBound:
 
     def _shifted(self, k: float) -> Estimate:
         se = np.sqrt(max(np.array([1, k]) @ self.covariance @ np.array([1, k]), 0))
-        return Estimate.from_se(self.effect + k * self.reach, se, self.df)
+        return Estimate.from_se(self.effect + k * self.bias_scale, se, self.df)
 
     def robustness(self, level: float = 0.5) -> float:
         """The equal shares at which the one-sided limit at this `level` reaches no effect.
@@ -129,20 +127,6 @@ class BiasBound:
         return STRONGEST if distance(STRONGEST) > 0 else optimize.brentq(distance, 0, STRONGEST)
 
 
-def _weight_variance(scores: Scores, target: Target) -> tuple[float, np.ndarray]:
-    design = scores.design
-    if scores.is_dose:
-        spread, error = design.linearize(scores.residuals()[1] ** 2)
-        return 1 / spread, -error / spread**2
-    tilt, members = scores.target_weights(target)
-    size = np.mean(design.weights * members)
-    own = np.sum((scores.received[:, None] == np.arange(2)) / scores.propensity, axis=1)
-    squares = (tilt * own / size) ** 2
-    debiased = 2 * members * tilt * np.sum(1 / scores.propensity, axis=1) / size**2 - squares
-    # One wild weight can turn the debiased mean negative. The plain mean errs on the large side.
-    return design.linearize(debiased if design.weights @ debiased > 0 else squares)
-
-
 @dataclass(frozen=True)
 class Benchmark:
     """A measured covariate's two shares, and the worst cases for a hidden one just as strong.
@@ -157,6 +141,14 @@ class Benchmark:
     shift: float
     lowest: Estimate
     highest: Estimate
+
+    @property
+    def explains_effect(self) -> bool:
+        return self.lowest.estimate <= 0 <= self.highest.estimate
+
+    @property
+    def explains_with_chance(self) -> bool:
+        return self.lowest.lower <= 0 <= self.highest.upper
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -183,8 +175,8 @@ class Sensitivity(Result):
 @serial_blas()
 def hidden_confounding(scores: Scores, target: Target = "all") -> Sensitivity:
     """E-values and robustness values of the average effect in a fitted model's `scores_`."""
-    if scores.n_arms != 2:
-        raise InputError("These scores have several arms. Choose two with scores.contrast(arm).")
-    bound, risk = BiasBound.of(scores, target), scores.kind == "binary"
-    figures = (bound, bound.robustness(), bound.robustness(LEVEL))
-    return Sensitivity(scores.average(target), e_values(scores, target, risk), *figures)
+    scores = one_contrast(scores)
+    effect, bound = scores.average(target), BiasBound.of(scores, target)
+    return Sensitivity(
+        effect, e_values(scores, target), bound, bound.robustness(), bound.robustness(LEVEL)
+    )

@@ -8,7 +8,7 @@ import numpy as np
 
 from forwhom.adjust.crossfit import blend_weights
 from forwhom.adjust.linear import PREDICTED_ROWS, row_blocks
-from forwhom.adjust.scores import Scores
+from forwhom.adjust.scores import Contrast
 from forwhom.core.parallel import parallel_map, serial_blas
 from forwhom.core.seeds import RandomState, derive, generator, to_seed
 from forwhom.data.features import Features
@@ -74,7 +74,7 @@ class EffectStack(EffectModel):
         """Each modifier's share of the squared change in predictions when it is shuffled."""
         return np.mean([m.importances_ for m in self.arm_models_.values() or [self]], axis=0)
 
-    def _fit(self, features: Features, scores: Scores) -> Effects:
+    def _fit(self, features: Features, scores: Contrast) -> Effects:
         evidence, self.unit_ = Evidence.of(scores)
         work = _CrossFit(features, scores, evidence, to_seed(self.random_state), self.n_jobs)
         with serial_blas():
@@ -123,7 +123,12 @@ class _CrossFit:
     """Fits the members without each fold in turn, and gathers their held-out `effects`."""
 
     def __init__(
-        self, features: Features, scores: Scores, evidence: Evidence, seed: int, n_jobs: int | None
+        self,
+        features: Features,
+        scores: Contrast,
+        evidence: Evidence,
+        seed: int,
+        n_jobs: int | None,
     ) -> None:
         self.features, self.scores, self.evidence = features, scores, evidence
         self.seed, self.n_jobs = seed, n_jobs
@@ -183,7 +188,7 @@ class _CrossFit:
         panel = Panel(Standardiser.fit(members.as_ordinal(features), evidence), {})
         people, seed = panel.people(features), derive(self.seed, "plug-ins", fold + 1)
         fitted = members.fit_plug_ins(people, evidence, seed)
-        if not self.scores.is_dose:
+        if self.scores.arms:
             fitted["T-learner"] = members.fit_arms(people, evidence, seed)
             fitted["X-learner"] = members.fit_imputed(people, evidence, fitted["splines"], seed)
         return replace(panel, members=fitted)

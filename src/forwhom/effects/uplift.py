@@ -9,9 +9,10 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from forwhom.adjust.scores import Scores
+from forwhom.adjust.arm_scores import ArmScores
+from forwhom.adjust.scores import Contrast, Scores, one_contrast
 from forwhom.cohort.cohort import benefit_sign
-from forwhom.core.errors import InputError
+from forwhom.core.arguments import check_count
 from forwhom.core.estimate import Estimate, estimates_frame
 from forwhom.core.jit import kernel
 from forwhom.core.parallel import parallel_map, serial_blas
@@ -61,8 +62,8 @@ def uplift(
 
     For a time to event the scores are event-free time, so `better` is usually "higher".
     """
-    if scores.n_arms != 2 or draws < 2:
-        raise InputError("Give the scores of two arms, as scores.contrast(arm), and 2+ draws.")
+    scores = one_contrast(scores)
+    check_count("draws", draws, 2)
     sign, design, seed = benefit_sign(better), scores.design, to_seed(random_state)
     priority = sign * np.asarray(predicted, float)
     qini = design.estimate(*linearized_area(sign * scores.effect, priority, design))
@@ -81,7 +82,7 @@ def uplift(
     errors, df = np.concatenate(drawn).std(axis=0, ddof=1), design.degrees_of_freedom()
     shares = np.linspace(0, 1, int(np.clip(len(order) // MIN_PEOPLE, 1, POINTS)) + 1)
     curves, auuc, trimmed = {}, {}, {}
-    for k, form in enumerate(FORMS[: 1 if scores.is_dose else 3]):
+    for k, form in enumerate(FORMS[: 1 + terms[:, 1:].any() * 2]):
         curves[form] = np.interp(shares * len(order), points[:, 3], points[:, k])
         auuc[form], *rest = (
             Estimate.from_se(*e, df) for e in zip(areas[k], errors[k], strict=True)
@@ -90,15 +91,15 @@ def uplift(
     return Uplift(len(order), shares, curves, auuc, trimmed, qini, draws)
 
 
-def _terms(scores: Scores, sign: int) -> np.ndarray:
+def _terms(scores: Contrast, sign: int) -> np.ndarray:
     """The score; then for each ratio form and each arm, a weighted outcome and its weight."""
-    columns = [sign * scores.effect]
-    for chance in (scores.propensity, np.ones_like(scores.propensity)):
-        for arm in (1, 0):
-            own = (scores.received == arm) & (not scores.is_dose)
-            weight = np.divide(1, chance[:, arm], out=np.zeros(len(scores)), where=own)
-            columns += [sign * scores.outcome * weight, weight]
-    return np.column_stack(columns)
+    terms = np.zeros((len(scores), 9))
+    terms[:, 0] = sign * scores.effect
+    if isinstance(scores, ArmScores):
+        own = scores.own_arm[:, ::-1]
+        terms[:, 2::2] = np.hstack([own / scores.propensity[:, ::-1], own])
+        terms[:, 1::2] = terms[:, 2::2] * (sign * scores.outcome)[:, None]
+    return terms
 
 
 @kernel

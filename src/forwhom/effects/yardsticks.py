@@ -1,13 +1,14 @@
-"""Measured covariates as yardsticks for the strength of an unmeasured confounder."""
+"""Measured covariates as benchmarks for the strength of an unmeasured confounder."""
 
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from forwhom.adjust.nuisance import fit_scores
-from forwhom.adjust.scores import Scores, Target
-from forwhom.cohort.cohort import Outcome, Treatment
+from forwhom.adjust.nuisance import Learners
+from forwhom.adjust.scores import Contrast, Target, one_contrast
+from forwhom.adjust.scoring import scorer_of
+from forwhom.cohort.cohort import Cohort, Outcome, Treatment
 from forwhom.core.parallel import parallel_map
 from forwhom.core.seeds import derive, sample_rows
 from forwhom.data.features import Features
@@ -21,7 +22,7 @@ BENCHMARK_ROWS = 30_000
 def with_benchmarks(
     result: Sensitivity,
     X: Any,
-    scores: Scores,
+    scores: Contrast,
     target: Target = "all",
     seed: int = 0,
     n_jobs: int | None = -1,
@@ -30,22 +31,21 @@ def with_benchmarks(
 
     All the refits use the same quick linear models and folds, so that only the covariate differs.
     """
-    features, rows = Features.of(X), np.flatnonzero(~np.isnan(scores.received))
+    features, rows = Features.of(X), np.flatnonzero(scores.in_contrast)
     rows = rows[sample_rows(len(rows), BENCHMARK_ROWS, seed)]
     features, scores = features.take(rows), scores.take(rows)
     features = shortlist(features, [scores.outcome, scores.received], scores.design, seed)
-    treatment = Treatment("", "", () if scores.is_dose else ("0", "1"), scores.received)
+    treatment = Treatment("", "", scores.arms, scores.received)
     outcome = Outcome("", "", "continuous", "higher", scores.outcome)
-    models: dict[str, Any] = {"propensity_model": "curved", "outcome_model": "curved"}
+    learners = Learners("curved", "curved")
 
     def refit(omitted: str | None) -> BiasBound:
         kept = features.select([name for name in features.names if name != omitted])
-        work: dict[str, Any] = {"folds": scores.folds, "seed": derive(seed, "refit"), "n_jobs": 1}
         if not kept.columns:
             kept = replace(features, values=np.zeros_like(features.values))
-        return BiasBound.of(
-            fit_scores(kept, treatment, outcome, scores.design, **models, **work), target
-        )
+        cohort = Cohort(kept, treatment, outcome, scores.design, kept.select([]), rows)
+        scorer = scorer_of(cohort, learners, derive(seed, "refit"), 1, folds=scores.folds)
+        return BiasBound.of(one_contrast(scorer.scores), target)
 
     names = _strongest(features, scores, seed)
     long, *shorts = parallel_map(refit, [None, *names], n_jobs)
@@ -63,7 +63,7 @@ def with_benchmarks(
     return replace(result, benchmarks=tuple(found))
 
 
-def _strongest(features: Features, scores: Scores, seed: int) -> list[str]:
+def _strongest(features: Features, scores: Contrast, seed: int) -> list[str]:
     """The covariates that linear models of both outcome and treatment would miss most."""
     everything, strength = np.ones(len(features.columns), bool), np.ones(len(features.columns))
     for target in (scores.outcome, scores.received):

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from forwhom.adjust.arm_scores import ArmScores, of_arms
 from forwhom.adjust.scores import Scores
 from forwhom.core.design import Design
 from forwhom.core.errors import InputError
@@ -94,8 +95,9 @@ def compare_policies(
     these people's outcomes. List the simplest first: a later one must be clearly better to win.
     `benefit_sign` is 1 if a higher outcome is better, and -1 if a lower one is.
     """
-    if scores.is_dose or benefit_sign not in (1, -1):
-        raise InputError("Policies need a treatment with arms, and a benefit_sign of 1 or -1.")
+    scores = of_arms(scores)
+    if benefit_sign not in (1, -1):
+        raise InputError("benefit_sign must be 1 or -1.")
     design, costs = scores.design, action_costs(cost, scores.n_arms)
     constants, lotteries = _untargeted(arms or tuple(map(str, range(scores.n_arms))), budget)
     coin = np.full(scores.n_arms, 1 / scores.n_arms)
@@ -153,7 +155,7 @@ def compare_policies(
     )
 
 
-def as_chances(rule: Any, scores: Scores, name: str) -> np.ndarray:
+def as_chances(rule: Any, scores: ArmScores, name: str) -> np.ndarray:
     """People by arms, from arms' positions or from chances. With two arms, one chance will do."""
     shape = (len(scores), scores.n_arms)
     given = pd.to_numeric(np.ravel(rule), errors="coerce").astype(float).reshape(np.shape(rule))

@@ -1,11 +1,14 @@
 """Whether like could be compared with like: overlap, balance and the covariates' correlations."""
 
+from functools import singledispatch
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
 from forwhom.adjust.balance import BALANCED, Balance
-from forwhom.adjust.overlap import REACH, Overlap
+from forwhom.adjust.overlap import LEAST_CHANCE, ArmOverlap, DoseOverlap, Overlap
 from forwhom.report import style
 from forwhom.report.balance import love_figure
 from forwhom.report.blocks import Block, Figure, Paragraph, Section, Table
@@ -13,19 +16,23 @@ from forwhom.report.numbers import listing, number, percent
 from forwhom.report.plots import draws
 from forwhom.report.wording import NEUTRAL, Wording
 
+_MERGED = "Bins that held very few people are merged with their neighbours."
 
-@draws(Overlap)
-def draw_propensity(overlap: Overlap, ax: Axes, wording: Wording = NEUTRAL) -> None:
+
+@draws(DoseOverlap)
+def draw_doses(overlap: DoseOverlap, ax: Axes, wording: Wording = NEUTRAL) -> None:
+    doses = {"Dose received": overlap.received, "Dose expected": overlap.expected}
+    for (label, dose), color in zip(doses.items(), style.ARMS, strict=False):
+        edges, counts = wording.disclosure.histogram([dose], 20)
+        style.histogram(ax, edges, counts[0], color, label)
+    ax.set_xlabel(style.wrap(f"{wording.treatment} {wording.dose_unit}", 70))
+    style.legend(ax)
+
+
+@draws(ArmOverlap)
+def draw_propensity(overlap: ArmOverlap, ax: Axes, wording: Wording = NEUTRAL) -> None:
     """Histograms of the chance of each arm, among people who had it and people who did not."""
     disclosure, chances = wording.disclosure, overlap.propensity
-    if not overlap.arms:
-        doses = {"Dose received": overlap.received, "Dose expected": chances[:, 1]}
-        for (label, dose), color in zip(doses.items(), style.ARMS, strict=False):
-            edges, counts = disclosure.histogram([dose], 20)
-            style.histogram(ax, edges, counts[0], color, label)
-        ax.set_xlabel(style.wrap(f"{wording.treatment} {wording.dose_unit}", 70))
-        style.legend(ax)
-        return
     names = wording.arms if len(wording.arms) == len(overlap.arms) else overlap.arms
     is_pair = len(names) == 2
     axes = {1: ax} if is_pair else dict(enumerate(style.panels(ax, len(names))))
@@ -58,44 +65,52 @@ def adjustment_section(
     return Section("adjustment", "Overlap and balance", [*blocks, *figures])
 
 
-def overlap_blocks(
-    overlap: Overlap, n_outside: str, is_trimmed: bool, wording: Wording
-) -> list[Block]:
+@singledispatch
+def overlap_blocks(overlap: Any, n_outside: str, is_trimmed: bool, wording: Wording) -> list[Block]:
     """`n_outside` is the count of people without a counterpart, as it may be shown."""
-    if wording.is_dose:
-        text = (
-            "A dose's effect can be learnt only from like people who had different doses. The more "
-            "the doses received spread beyond those expected from the covariates, the better."
-        )
-    elif np.ptp(overlap.propensity, axis=0).max() < 1e-9:
+    if np.ptp(overlap.propensity, axis=0).max() < 1e-9:
         chances = listing(percent(chance) for chance in overlap.propensity[0])
         return [Paragraph(f"Everyone had the same chances of the arms: {chances}.", "Overlap.")]
-    else:
-        text = (
-            "An effect can be learnt only where people who were alike had different treatments. "
-            "The propensity score is a person's chance of a treatment, given their covariates. "
+    text = (
+        "An effect can be learnt only where people who were alike had different treatments. "
+        "The propensity score is a person's chance of a treatment, given their covariates. "
+    )
+    if overlap.comparable.all():
+        text += "Here it was never so near zero as to leave someone without a counterpart."
+    elif not overlap.poor:
+        text += (
+            f"Here {n_outside} people had next to no chance of one arm. They are a small "
+            "share of the study, and were kept."
         )
-        if overlap.comparable.all():
-            text += "Here it was never so near zero as to leave someone without a counterpart."
-        elif not overlap.poor:
-            text += (
-                f"Here {n_outside} people had next to no chance of one arm. They are a small "
-                "share of the study, and were kept."
-            )
     blocks: list[Block] = [Paragraph(text, "Overlap.")]
     if overlap.poor:
         warning = poor_overlap(overlap, n_outside, is_trimmed)
-        rule = f"Next to no chance means under {percent(REACH)} of the average chance of that arm."
+        least = percent(LEAST_CHANCE)
+        rule = f"Next to no chance means under {least} of the average chance of that arm."
         blocks.append(Paragraph(f"{warning} {rule}", "Overlap is poor.", "warning"))
-    note = "Bins that held very few people are merged with their neighbours."
-    if not wording.is_dose:
-        note = f"Each group has the same area. They should cover the same range. {note}"
-    caption = "Doses received and expected" if wording.is_dose else "Propensity scores, by arm"
-    height = 2.5 if len(overlap.arms) < 4 else 1.9 * -(-len(overlap.arms) // 3)
     figure = Figure(
-        "propensity", caption, lambda ax: draw_propensity(overlap, ax, wording), note, height
+        "propensity",
+        "Propensity scores, by arm",
+        lambda ax: draw_propensity(overlap, ax, wording),
+        f"Each group has the same area. They should cover the same range. {_MERGED}",
+        max(2.5, 1.9 * -(-len(overlap.arms) // 3)),
     )
     return [*blocks, figure]
+
+
+@overlap_blocks.register
+def _dose_blocks(
+    overlap: DoseOverlap, n_outside: str, is_trimmed: bool, wording: Wording
+) -> list[Block]:
+    text = (
+        "A dose's effect can be learnt only from like people who had different doses. The more "
+        "the doses received spread beyond those expected from the covariates, the better."
+    )
+    caption = "Doses received and expected"
+    figure = Figure(
+        "propensity", caption, lambda ax: draw_doses(overlap, ax, wording), _MERGED, 2.5
+    )
+    return [Paragraph(text, "Overlap."), figure]
 
 
 def poor_overlap(overlap: Overlap, n_outside: str, is_trimmed: bool) -> str:
@@ -119,8 +134,7 @@ def _roughly(share: float) -> str:
 
 def _balance_paragraph(balance: Balance, wording: Wording) -> Paragraph:
     before, after = number(float(abs(balance.before).max()), 2), number(balance.worst, 2)
-    step = "Adjustment" if wording.is_dose else "Weighting by the propensity score"
-    text = f"{step} took the largest {balance.measure} from {before} to {after}."
+    text = f"{wording.adjusting} took the largest {balance.measure} from {before} to {after}."
     if balance.unbalanced:
         text += (
             f" It is still {BALANCED} or more for {listing(balance.unbalanced, 4)}, so the "
@@ -128,7 +142,7 @@ def _balance_paragraph(balance: Balance, wording: Wording) -> Paragraph:
         )
     else:
         text += f" All are then under {BALANCED}, the usual mark of good balance."
-    if not wording.is_dose and (lost := 1 - (balance.effective_sizes / balance.sizes).min()) > 0.05:
+    if balance.arms and (lost := 1 - (balance.effective_sizes / balance.sizes).min()) > 0.05:
         text += f" Unequal weights cost up to {percent(lost)} of an arm's effective size."
     return Paragraph(text, "Balance.")
 
@@ -136,11 +150,11 @@ def _balance_paragraph(balance: Balance, wording: Wording) -> Paragraph:
 def _balance_table(balance: Balance, wording: Wording) -> Table:
     columns: dict[str, object] = {"Covariate": balance.terms}
     for k in range(balance.before.shape[1]):
-        arm = f"{wording.arms[k + 1]}: " if len(wording.arms) > 2 else ""
+        arm = f"{wording.arms[k + 1]}: " if wording.has_several else ""
         columns[f"{arm}before" if arm else "Before"] = balance.before[:, k].round(3)
         columns[f"{arm}after" if arm else "After"] = balance.after[:, k].round(3)
     note = "Each is an arm's mean minus the reference arm's, in standard deviations."
     caption = f"Each covariate's {balance.measure}, before and after adjustment"
     return Table(
-        "balance", caption, pd.DataFrame(columns), "" if wording.is_dose else note, folded=True
+        "balance", caption, pd.DataFrame(columns), note if balance.arms else "", folded=True
     )

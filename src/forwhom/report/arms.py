@@ -5,7 +5,6 @@ from typing import Any
 import pandas as pd
 
 from forwhom.adjust.arms import ArmComparison
-from forwhom.core.estimate import ALPHA
 from forwhom.report import style
 from forwhom.report.blocks import Block, Figure, Section, Table
 from forwhom.report.numbers import listing, p_phrase, p_value
@@ -51,15 +50,7 @@ def section(result: ArmComparison, wording: Wording) -> Section:
 
 
 def _verdict(result: ArmComparison, wording: Wording) -> str:
-    clear = [
-        "{} does better than {}".format(
-            *(
-                wording.arms[k]
-                for k in (pair if gap.estimate * wording.benefit_sign > 0 else pair[::-1])
-            )
-        )
-        for (pair, gap), p in zip(result.pairs.items(), result.corrected, strict=True)
-        if p < ALPHA
-    ]
+    names, pairs = wording.arms, result.clear_pairs(wording.benefit_sign)
+    clear = [f"{names[better]} does better than {names[worse]}" for better, worse in pairs]
     found = listing(clear, most=4) if clear else "no arm is shown to do better than another"
     return f"Allowing for the number of comparisons, {found}."

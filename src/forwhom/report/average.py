@@ -1,13 +1,13 @@
 """The average effect: the headline, beside the crude difference and the other populations."""
 
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Any
 
 import pandas as pd
 from matplotlib.axes import Axes
 
-from forwhom.adjust.average import AverageEffect, NumberNeeded
-from forwhom.core.estimate import ALPHA, Estimate
+from forwhom.adjust.average import AverageEffect, Averages, NumberNeeded
+from forwhom.core.estimate import Estimate
 from forwhom.report import style
 from forwhom.report.blocks import Block, Figure, Paragraph, Section, Table
 from forwhom.report.numbers import decimals_of, interval, number, p_phrase, p_value
@@ -19,19 +19,6 @@ _SEVERAL = (
     "beforehand, and the adjusted ones allow for it. Each interval here is for one comparison, "
     "with no allowance for there being several."
 )
-
-
-class Averages(Protocol):
-    """One arm against the reference."""
-
-    @property
-    def crude(self) -> Estimate: ...
-    @property
-    def effect(self) -> AverageEffect: ...
-    @property
-    def extrapolated(self) -> Estimate | None: ...
-    @property
-    def complete_case(self) -> Estimate | None: ...
 
 
 @draws(AverageEffect)
@@ -60,7 +47,7 @@ def average_section(
     pairs = [(each, wording.contrast(arm)) for arm, each in enumerate(averages, start=1)]
     blocks: list[Block] = [Paragraph(_finding(*pairs[0]) if len(pairs) == 1 else _SEVERAL)]
     blocks.append(_figure(pairs, wording))
-    if not wording.is_dose:
+    if averages[0].effect.means:
         blocks.append(_levels_table(pairs, wording))
     blocks.append(_table(pairs, wording))
     answers = [(_answer if len(pairs) == 1 else _headline)(*pair) for pair in pairs]
@@ -80,7 +67,7 @@ def _headline(averages: Averages, wording: Wording) -> str:
 
 def _answer(averages: Averages, wording: Wording) -> str:
     effect, sentences = averages.effect, [_headline(averages, wording)]
-    if wording.kind == "binary" and effect.means:
+    if effect.is_risk:
         base, risk = (number(100 * each.estimate, _risk_places(effect)) for each in effect.means)
         sentences.append(f"That is {risk}% against {base}%.")
     places = decimals_of(wording.scaled(effect.adjusted))
@@ -95,13 +82,12 @@ def _risk_places(effect: AverageEffect) -> int:
 
 def _finding(averages: Averages, wording: Wording) -> str:
     adjusted, needed = averages.effect.adjusted, averages.effect.number_needed
-    unlike = "people on different doses" if wording.is_dose else "the groups"
     text = (
         f"After adjustment, {wording.comparison} {wording.change(adjusted)} in "
         f"{_whose(averages, wording)}, with {p_phrase(adjusted.p_value)}. The crude difference, "
-        f"{wording.effect(averages.crude)}, ignores how {unlike} differed beforehand."
+        f"{wording.effect(averages.crude)}, ignores how {wording.unlike} differed beforehand."
     )
-    if adjusted.lower <= 0 <= adjusted.upper:
+    if not adjusted.excludes_zero:
         return f"{text} An interval that includes zero does not show that there is no effect."
     if needed:
         more = "more" if adjusted.estimate > 0 else "fewer"
@@ -141,7 +127,7 @@ def _figure(pairs: list[tuple[Averages, Wording]], wording: Wording) -> Figure:
         "Crude and adjusted effects",
         lambda ax: style.forest(ax, rows, wording.effect_label, 0, colors, wording.benefit_sign),
         "Squares are estimates, and lines their 95% intervals. The main estimate is in dark blue. "
-        + (_meaning(wording) if len(pairs) == 1 else ""),
+        + (wording.meaning if len(pairs) == 1 else ""),
         style.rows_height(len(rows)) + 0.1,
     )
 
@@ -155,24 +141,12 @@ def _table(pairs: list[tuple[Averages, Wording]], wording: Wording) -> Table:
         rows += [[indent + k, e, p_value(e.p_value)] for k, e in _rows(averages, words).items()]
     frame = pd.DataFrame(rows, columns=["Estimate", wording.effect_heading, "p"])
     caption = "The average effect in each population, with p-values"
-    return Table("average-effect", caption, frame, _meaning(wording), folded=len(pairs) == 1)
-
-
-def _meaning(wording: Wording) -> str:
-    if wording.is_dose:
-        return f"The change in {wording.measure} with {wording.comparison}."
-    arm = wording.treated if len(wording.arms) == 2 else "each arm"
-    order = f"{arm} minus {wording.control}"
-    order = order.lower() if wording.arms == Wording.arms else order
-    return (
-        f"Differences are {order}. The overlap population counts most those people who were about "
-        "as likely to have one arm as the other."
-    )
+    return Table("average-effect", caption, frame, wording.meaning, folded=len(pairs) == 1)
 
 
 def _levels_table(pairs: list[tuple[Averages, Wording]], wording: Wording) -> Table:
     """The adjusted outcome under each arm and, for a risk, the other scales of the effect."""
-    is_risk, rows = wording.kind == "binary", []
+    is_risk, rows = pairs[0][0].effect.is_risk, []
     for k, (averages, words) in enumerate(pairs):
         effect = averages.effect
         base, mean = map(wording.scaled, effect.means)
@@ -186,7 +160,7 @@ def _levels_table(pairs: list[tuple[Averages, Wording]], wording: Wording) -> Ta
     is_shared = len(pairs) == 1 or pairs[0][0].effect.target == "all"
     whose = _whose(*pairs[0]) if is_shared else "the people of each comparison"
     note = f"What the outcome would be under each arm, adjusted, in {whose}."
-    if is_risk and any(each.effect.adjusted.p_value > ALPHA for each, _ in pairs):
+    if is_risk and not all(each.effect.adjusted.excludes_zero for each, _ in pairs):
         note += " Where there may be no effect, the number needed has no upper limit."
     return Table("outcome-by-arm", "The outcome under each arm", frame, note)
 

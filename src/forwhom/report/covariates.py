@@ -20,10 +20,10 @@ from forwhom.report.wording import Wording
 MOST_DISTRIBUTIONS, MOST_LEVELS, MOST_CORRELATED = 3, 5, 20
 
 
-def distributions_figure(
-    cohort: Cohort, balance: Balance, weights: np.ndarray, wording: Wording
-) -> Figure | None:
+def distributions_figure(cohort: Cohort, balance: Balance, wording: Wording) -> Figure | None:
     """The covariates that differed most between the arms, before and after weighting."""
+    if (weights := balance.weights) is None:
+        return None
     arm = cohort.treatment.values.astype(np.intp)
     encoded = (as_levels_if_few(c, cohort.features[c.name]) for c in _by_imbalance(cohort, balance))
     fit_to_show = (each for each in encoded if _has_enough(*each, arm, wording))

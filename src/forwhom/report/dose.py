@@ -9,9 +9,9 @@ from forwhom.report import style
 from forwhom.report.blocks import Block, Figure, Paragraph, Section, Table
 from forwhom.report.numbers import decimals_for, number
 from forwhom.report.plots import draws
-from forwhom.report.wording import Wording
+from forwhom.report.wording import DoseWording, Wording
 
-_NEUTRAL = Wording("Dose", arms=())
+_NEUTRAL = DoseWording("Dose", arms=())
 
 
 @draws(DoseResponse)

@@ -42,17 +42,17 @@ def effects_table(
     groups = result.groups
     columns: dict[str, list[Any]] = {"People": [group.size for group in groups]}
     for arm, label in enumerate(wording.arms):
-        heading = f"If {label}, %" if wording.kind == "binary" else f"Mean if {label}"
+        heading = wording.terms.if_arm.format(arm=label)
         columns[heading] = [
             g.means[arm].estimate * wording.scale if g.means else None for g in groups
         ]
     columns[wording.effect_heading] = [g.effect and wording.scaled(g.effect) for g in groups]
     notes = []
-    if not wording.is_dose:
+    if wording.arms:
         notes.append(f"Each arm's column is the {wording.measure} if the whole group had that arm.")
     if result.p_value is not None:
         notes.append(f"Test of equal effects, in this table alone: {p_phrase(result.p_value)}.")
-    if wording.kind == "binary" and not wording.is_dose:
+    if result.has_ratios:
         columns["Ratio (95% CI)"] = [group.ratio for group in groups]
         if result.ratio_p_value is not None:
             notes.append(f"Test of equal ratios: {p_phrase(result.ratio_p_value)}.")
@@ -148,12 +148,11 @@ def section(
         blocks.append(effects_table(name, f"The effect by {result.name}", result, wording))
         caption = f"Differences between groups of {result.name}"
         blocks += contrasts_tables(f"{name}-differences", caption, result, wording)
-    is_risk = wording.kind == "binary" and wording.benefit_sign < 0
-    risk = "baseline risk" if is_risk else "the outcome expected at baseline"
+    risk = wording.terms.baseline[wording.is_good]
     verdict = _baseline_verdict(baseline, risk, alpha, wording)
     quarters = (
         f"People are ranked by the {wording.measure} expected "
-        f"{'at a dose of zero' if wording.is_dose else f'in the arm “{wording.control}”'}, from a "
+        f"{wording.untreated}, from a "
         "model that never saw their own outcome."
     )
     blocks += [
@@ -217,7 +216,7 @@ def _baseline_verdict(result: GroupEffects, risk: str, alpha: float, wording: Wo
     else:
         span = _span(result, "in the", wording)
         verdict = f"The effect differs by {risk} ({p}), {span}."
-    if wording.kind != "binary" or result.ratio_p_value is None:
+    if result.ratio_p_value is None:
         return verdict
     shown = "differs" if result.ratio_p_value < alpha else "is not shown to differ"
     return f"{verdict} As a ratio, it {shown} ({p_phrase(result.ratio_p_value)})."

@@ -57,11 +57,20 @@ def individual_section(
     return Section("individual", title, blocks)
 
 
+def too_small_section(reason: str) -> Section:
+    answer = f"This study is too small to look for subgroups: it has {reason}."
+    why = (
+        "A subgroup must be found on some people and confirmed on others, and half of these would "
+        "be too few for either. That is no evidence that the effect is the same for everyone."
+    )
+    return Section("too-small", "For whom does it work?", [Paragraph(f"{answer} {why}")], [answer])
+
+
 def _range(effects: np.ndarray, weights: np.ndarray, wording: Wording, arm: int) -> str:
     low, high = np.quantile(effects, [0.1, 0.9], weights=weights, method="inverted_cdf")
     places = decimals_for(max(abs(low), abs(high)), 2)
     text = f"from {number(low, places)} to {number(high, places)} {wording.unit}".rstrip()
-    return f"{text} for {wording.arms[arm]}" if len(wording.arms) > 2 else text
+    return text + wording.for_arm(arm)
 
 
 def _draw_effects(effects: np.ndarray, weights: np.ndarray, ax: Axes, wording: Wording) -> None:
@@ -69,7 +78,7 @@ def _draw_effects(effects: np.ndarray, weights: np.ndarray, ax: Axes, wording: W
         edges = wording.disclosure.histogram([values])[0]
         mass = np.histogram(values.clip(*edges[[0, -1]]), edges, weights=weights)[0]
         style.histogram(
-            ax, edges, mass, style.ARMS[arm], "" if wording.is_dose else wording.arms[arm]
+            ax, edges, mass, style.ARMS[arm], wording.for_arm(arm).removeprefix(" for ")
         )
     ax.axvline(0, color=style.GREY, linewidth=0.7)
     ax.set_xlabel(style.wrap(wording.effect_label, 90))

@@ -71,7 +71,7 @@ def describe(rules: PolicyRules) -> str:
 
 
 def describe_ranking(threshold: float, has_cost: bool, wording: Wording) -> str:
-    give = "Treat" if len(wording.arms) == 2 else "Give the most promising treatment to"
+    give = "Give the most promising treatment to" if wording.has_several else "Treat"
     above = wording.amount(threshold) if threshold else "zero"
     net = ", net of cost," if has_cost else ""
     return f"{give} those whose predicted benefit{net} is above {above}."
@@ -161,10 +161,7 @@ def _terms(result: PolicyComparison, wording: Wording) -> str:
         "only, and hold only if no confounder was missed."
     ]
     if any(result.costs):
-        each = zip(wording.arms[1:], result.costs[1:], strict=True)
-        costs = [
-            f"{wording.amount(c)}{f' for {a}' if len(result.costs) > 2 else ''}" for a, c in each
-        ]
+        costs = [wording.amount(c) + wording.for_arm(k) for k, c in enumerate(result.costs) if k]
         terms.append(f"Treating a person is taken to cost the equivalent of {listing(costs)}.")
     if result.budget:
         terms.append(

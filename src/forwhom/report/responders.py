@@ -152,15 +152,12 @@ def _risk_blocks(part: Any, wording: Wording) -> list[Block]:
                 "Effect less risk (95% CI)": wording.scaled(compared.difference),
             }
         )
-    differences = [risk.against_response.difference for risk in part.risks.values()]
-    if all(each.estimate > 0 and each.p_value < part.alpha for each in differences):
-        verdict = (
-            "Choosing people by predicted effect did better than choosing by either risk model."
-        )
-    elif any(e.estimate < 0 and e.p_value < part.alpha / len(differences) for e in differences):
-        verdict = "Choosing those at highest risk did better than choosing by predicted effect."
-    else:
-        verdict = "Choosing by effect was not shown to beat both risk models, nor to lose to one."
+    verdict = {
+        "effect": "Choosing people by predicted effect did better than choosing by either risk "
+        "model.",
+        "risk": "Choosing those at highest risk did better than choosing by predicted effect.",
+        None: "Choosing by effect was not shown to beat both risk models, nor to lose to one.",
+    }[part.best_ranking]
     factors = " ".join(
         f"{name}: {listing((part.labels[f] for f in risk.factors), 8) or 'no covariate'}."
         for name, risk in part.risks.items()

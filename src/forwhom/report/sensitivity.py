@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 from matplotlib.ticker import PercentFormatter
 
-from forwhom.core.estimate import ALPHA
 from forwhom.effects.sensitivity import EValues, Sensitivity
 from forwhom.report import style
 from forwhom.report.blocks import Block, Figure, Paragraph, Section, Table
@@ -69,14 +68,14 @@ def section(result: Sensitivity, randomised: bool, wording: Wording) -> Section:
 
 
 def _answers(result: Sensitivity) -> list[str]:
-    if result.e_values is None or result.effect.p_value >= ALPHA:
+    if result.e_values is None or not result.effect.excludes_zero:
         return []
     answers = [
         "Something unmeasured could explain the average effect away if it were linked to both "
         f"treatment and outcome by risk ratios of about {number(result.e_values.estimate, 1)}."
     ]
     for worst in result.benchmarks[:1]:
-        if worst.lowest.estimate <= 0 <= worst.highest.estimate:
+        if worst.explains_effect:
             answers.append(
                 f"At worst, a hidden confounder as strong as {worst.label} would be enough."
             )
@@ -95,7 +94,7 @@ def _e_value_text(values: EValues | None, wording: Wording) -> str:
         if values.limit > 1
         else "The interval includes no effect as it is, so its own E-value is 1."
     )
-    if wording.is_dose:
+    if not wording.arms:
         return f"{text} This is approximate, for a rise in the dose of one standard deviation."
     rough = " This is approximate: the difference in means was converted to a risk ratio."
     return text + rough * values.approximate
@@ -123,9 +122,9 @@ def _benchmark_text(result: Sensitivity, wording: Wording) -> str:
         )
     places = decimals_of(wording.scaled(result.effect))
     span = number(low.estimate * wording.scale, places), wording.amount(high.estimate, places)
-    if low.estimate <= 0 <= high.estimate:
+    if worst.explains_effect:
         meaning = "It could account for the whole estimate."
-    elif low.lower <= 0 <= high.upper:
+    elif worst.explains_with_chance:
         meaning = "Allowing for chance as well, no effect at all would be possible."
     else:
         meaning = "The direction of the effect would stand, even allowing for chance."

@@ -26,8 +26,8 @@ def draw_uplift(result: Uplift, ax: Any, wording: Wording = NEUTRAL) -> None:
 
 
 def _total(wording: Wording) -> str:
-    if wording.kind == "binary":
-        return "Events prevented" if wording.benefit_sign < 0 else "Events gained"
+    if events := wording.terms.total:
+        return events[wording.is_good]
     return f"Total benefit, {wording.unit}" if wording.unit else "Total benefit"
 
 
@@ -61,7 +61,7 @@ def uplift_blocks(result: Uplift, wording: Wording) -> list[Block]:
             "and a useful ranking rises above it. "
             + (
                 "A dose has no arms to compare, so only this form applies."
-                if wording.is_dose
+                if len(result.auuc) == 1
                 else "The unadjusted curve is confounded, unless treatment was randomised."
             ),
             height=2.3,

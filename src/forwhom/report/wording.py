@@ -2,12 +2,12 @@
 
 import re
 from dataclasses import dataclass, field, replace
-from typing import Literal, Self
+from typing import ClassVar, Literal, NamedTuple
 
 from forwhom.cohort.cohort import Cohort
 from forwhom.core.estimate import Estimate
 from forwhom.report.disclosure import Disclosure
-from forwhom.report.numbers import decimals_of, limits, number
+from forwhom.report.numbers import decimals_of, limits, listing, number
 
 _UNITS = (
     r"[kmµn]?g|lbs?|[kcm]?m|[md]?l|mm ?Hg|bpm|kcal|IU|%|\$|£|€|USD|EUR|GBP|dollars|euros"
@@ -20,6 +20,31 @@ def split_unit(label: str) -> tuple[str, str]:
     """A label such as "weight gain (kg)", as its name and its unit."""
     match = re.fullmatch(rf"(.+?)\s*[(\[]({_UNITS})[)\]]", label, re.IGNORECASE)
     return (match[1], match[2]) if match else (label, "")
+
+
+class Terms(NamedTuple):
+    """How one kind of outcome is spoken of. Pairs are for a bad outcome, and for a good one."""
+
+    measure: tuple[str, str]
+    subject: str = "{outcome}"
+    better: tuple[str, str] = ("lower", "higher")
+    baseline: tuple[str, str] = ("the outcome expected at baseline",) * 2
+    total: tuple[str, str] | None = None
+    if_arm: str = "Mean if {arm}"
+    scale: float = 1.0
+
+
+_TERMS = {
+    "continuous": Terms(("mean {outcome}",) * 2),
+    "binary": Terms(
+        ("risk of {outcome}", "chance of {outcome}"),
+        baseline=("baseline risk", "the outcome expected at baseline"),
+        total=("Events prevented", "Events gained"),
+        if_arm="If {arm}, %",
+        scale=100.0,
+    ),
+    "time": Terms(("time free of {outcome}{until}",) * 2, "time to {outcome}", ("less", "more")),
+}
 
 
 @dataclass(frozen=True)
@@ -41,8 +66,12 @@ class Wording:
     disclosure: Disclosure = field(default_factory=Disclosure)
     is_one_of_several: bool = False
 
-    @classmethod
-    def of(cls, cohort: Cohort, min_cell: int = 11) -> Self:
+    unlike: ClassVar[str] = "the groups"
+    adjusting: ClassVar[str] = "Weighting by the propensity score"
+    effect_name: ClassVar[str] = "Effect"
+
+    @staticmethod
+    def of(cohort: Cohort, min_cell: int = 11) -> Wording:
         treatment, outcome = cohort.treatment, cohort.outcome
         name, unit = split_unit(outcome.label)
         if outcome.event is not None:
@@ -51,8 +80,9 @@ class Wording:
             name = "the event" if name.casefold() in ("status", "event") else name
             unit = _time_unit(outcome.time_label or "")
         label, dose_unit = split_unit(treatment.label)
-        return cls(
-            label if treatment.is_dose else treatment.label,
+        kind, label = (DoseWording, label) if treatment.is_dose else (Wording, treatment.label)
+        return kind(
+            label,
             _arm_names(treatment.label, treatment.arms),
             name,
             outcome.kind,
@@ -64,9 +94,7 @@ class Wording:
         )
 
     def contrast(self, arm: int, reference: int = 0) -> Wording:
-        if self.is_dose:
-            return self
-        several = self.is_one_of_several or len(self.arms) > 2
+        several = self.is_one_of_several or self.has_several
         return replace(self, arms=(self.arms[reference], self.arms[arm]), is_one_of_several=several)
 
     def titled(self, title: str) -> str:
@@ -76,8 +104,48 @@ class Wording:
         )
 
     @property
-    def is_dose(self) -> bool:
-        return not self.arms
+    def has_several(self) -> bool:
+        """Whether these are the words of more than one contrast."""
+        return len(self.arms) > 2
+
+    def for_arm(self, arm: int) -> str:
+        """Such as " for aspirin", where a reader could not tell which arm is meant."""
+        return f" for {self.arms[arm]}" if self.has_several else ""
+
+    @property
+    def terms(self) -> Terms:
+        return _TERMS[self.kind]
+
+    @property
+    def is_good(self) -> bool:
+        """Which of a pair of `Terms` applies."""
+        return self.benefit_sign > 0
+
+    @property
+    def question(self) -> str:
+        outcome = self.terms.subject.format(outcome=self.outcome)
+        return f"How does {self.cause} affect {outcome}, and for whom?"
+
+    @property
+    def cause(self) -> str:
+        if self.has_several:
+            return f"the choice of {self.treatment}"
+        is_plain = self.arms == Wording.arms
+        return self.treatment if is_plain else f"{self.treated}, compared with {self.control},"
+
+    @property
+    def untreated(self) -> str:
+        return f"in the arm “{self.control}”"
+
+    @property
+    def meaning(self) -> str:
+        """What an effect is, for under a table."""
+        order = f"{'each arm' if self.has_several else self.treated} minus {self.control}"
+        order = order.lower() if self.arms == Wording.arms else order
+        return (
+            f"Differences are {order}. The overlap population counts most those people who were "
+            "about as likely to have one arm as the other."
+        )
 
     @property
     def control(self) -> str:
@@ -90,8 +158,8 @@ class Wording:
     @property
     def comparison(self) -> str:
         """What has the effect: "aspirin", "A rather than B" or "each extra mg of aspirin"."""
-        if self.is_dose:
-            return f"each extra {self.dose_unit.removesuffix('s') or 'unit'} of {self.treatment}"
+        if self.has_several:
+            return f"{listing(self.arms[1:])}, each against {self.control},"
         if self.arms == Wording.arms:
             return self.treatment
         return f"{self.treated} rather than {self.control}"
@@ -99,43 +167,37 @@ class Wording:
     @property
     def measure(self) -> str:
         """What is affected: "risk of stroke", "mean weight" or "time free of stroke"."""
-        if self.kind == "time":
-            horizon = f"{self.horizon or 0:,g} {self.outcome_unit}"
-            until = (
-                f" up to {'' if self.outcome_unit else 'time '}{horizon}" if self.horizon else ""
-            )
-            return f"time free of {self.outcome}{until}".rstrip()
-        if self.kind == "binary":
-            return f"{'risk' if self.benefit_sign < 0 else 'chance'} of {self.outcome}"
-        return f"mean {self.outcome}"
+        horizon = f"{self.horizon or 0:,g} {self.outcome_unit}"
+        until = f" up to {'' if self.outcome_unit else 'time '}{horizon}" if self.horizon else ""
+        return self.terms.measure[self.is_good].format(outcome=self.outcome, until=until).rstrip()
 
     @property
     def scale(self) -> float:
-        return 100.0 if self.kind == "binary" else 1.0
+        return self.terms.scale
+
+    @property
+    def level_unit(self) -> str:
+        return "%" if self.kind == "binary" else self.outcome_unit
 
     @property
     def unit(self) -> str:
         """The unit of an effect, which is empty where the labels give none."""
-        if self.kind == "binary" or self.outcome_unit == "%":
-            return "percentage points"
-        return self.outcome_unit
+        return "percentage points" if self.level_unit == "%" else self.level_unit
 
     @property
     def effect_label(self) -> str:
         """For an axis: "Difference in risk of stroke, percentage points"."""
-        per = f" for {self.comparison}" if self.is_dose else ""
-        return _with_unit(f"Difference in {self.measure}{per}", self.unit)
+        return _with_unit(f"Difference in {self.measure}", self.unit)
 
     @property
     def effect_heading(self) -> str:
         """For a column of `scaled` effects: "Effect, kg (95% CI)"."""
-        return f"{_with_unit('Effect per unit' if self.is_dose else 'Effect', self.unit)} (95% CI)"
+        return f"{_with_unit(self.effect_name, self.unit)} (95% CI)"
 
     @property
     def level_label(self) -> str:
         """For an axis or a column of one arm's outcomes: "Risk of stroke, %"."""
-        unit = "%" if self.kind == "binary" else self.outcome_unit
-        return _with_unit(self.measure[0].upper() + self.measure[1:], unit)
+        return _with_unit(self.measure[0].upper() + self.measure[1:], self.level_unit)
 
     def scaled(self, estimate: Estimate) -> Estimate:
         """The estimate in the units shown, for a table's cell or a figure."""
@@ -152,7 +214,7 @@ class Wording:
 
     def change(self, estimate: Estimate) -> str:
         """Such as "lowers mean weight by 3.4 kg (95% CI 2.4 to 4.5)"."""
-        if estimate.lower <= 0 <= estimate.upper:
+        if not estimate.excludes_zero:
             return f"changes {self.measure} by {self.effect(estimate)}"
         verb, sign = ("raises", 1) if estimate.estimate > 0 else ("lowers", -1)
         return f"{verb} {self.measure} by {self.effect(estimate.scaled(sign))}"
@@ -163,12 +225,41 @@ class Wording:
 
     def verdict(self, estimate: Estimate) -> str:
         """One of "a benefit", "a harm" and "no clear benefit or harm", by the interval."""
-        if estimate.lower <= 0 <= estimate.upper:
+        if not estimate.excludes_zero:
             return "no clear benefit or harm"
         return f"a {self.direction(estimate.estimate)}"
 
     def count(self, count: int, of: int | None = None) -> str:
         return self.disclosure.count(count, of)
+
+
+class DoseWording(Wording):
+    unlike = "people on different doses"
+    adjusting = "Adjustment"
+    effect_name = "Effect per unit"
+
+    def contrast(self, arm: int, reference: int = 0) -> Wording:
+        return self
+
+    @property
+    def cause(self) -> str:
+        return f"the dose of {self.treatment}"
+
+    @property
+    def untreated(self) -> str:
+        return "at a dose of zero"
+
+    @property
+    def meaning(self) -> str:
+        return f"The change in {self.measure} with {self.comparison}."
+
+    @property
+    def comparison(self) -> str:
+        return f"each extra {self.dose_unit.removesuffix('s') or 'unit'} of {self.treatment}"
+
+    @property
+    def effect_label(self) -> str:
+        return _with_unit(f"Difference in {self.measure} for {self.comparison}", self.unit)
 
 
 NEUTRAL = Wording()

@@ -2,28 +2,21 @@
 
 from typing import Any
 
-from forwhom.core.estimate import ALPHA
+from forwhom.adjust.nuisance import Learners
 from forwhom.core.parallel import serial_blas
 from forwhom.core.progress import announce
 from forwhom.files.table import read_table
-from forwhom.study import (
-    averages,
-    groups,
-    overview,
-    policies,
-    prepare,
-    responders,
-    scans,
-    sensitivity,
-    shapes,
-    variation,
-)
+from forwhom.study import policies, prepare
+from forwhom.study.analysis import Analysis
 from forwhom.study.options import AnalyzeOptions
-from forwhom.study.result import Comparison, Study
-from forwhom.study.stage import Stage
+from forwhom.study.part import run_parts
+from forwhom.study.parts import PARTS
+from forwhom.study.published import keeps_notes
+from forwhom.study.result import Study
 from forwhom.study.study_file import StudyFile
 
 
+@keeps_notes
 @serial_blas()
 def analyze(
     table: Any, *, propensity_model: Any = None, outcome_model: Any = None, **options: Any
@@ -40,45 +33,17 @@ def analyze(
     table = read_table(table, chosen, _columns_used(chosen))
     cohort = prepare.cohort_of(table, chosen)
     policies.check(cohort, chosen)
-    adjusted = prepare.adjust(table, chosen, propensity_model, outcome_model, cohort)
-    whole, stage, model = adjusted.whole, None, None
-    if not (too_small := prepare.too_small(whole.cohort)):
-        stage = prepare.with_effect_models(prepare.split(table, chosen, whole, outcome_model))
-        model = prepare.fit_effect_model(whole, chosen)
-    means = averages.run(adjusted, chosen)
-    comparisons = tuple(
-        _compare(arm, each, adjusted, stage, chosen) for arm, each in enumerate(means, start=1)
-    )
-    return Study(
-        chosen,
-        source,
-        adjusted,
-        stage,
-        too_small,
-        model,
-        overview.run(adjusted, means, model, chosen, **own_models),
-        shapes.run(adjusted, chosen, outcome_model),
-        comparisons,
-        policies.run(stage) if stage else None,
-    )
+    adjusted = prepare.adjust(table, chosen, Learners(propensity_model, outcome_model), cohort)
+    return Study(source, run_parts(PARTS, _with_models(table, chosen, adjusted)))
 
 
-def _compare(
-    arm: int,
-    means: averages.Averages,
-    adjusted: prepare.Adjusted,
-    stage: Stage | None,
-    options: AnalyzeOptions,
-) -> Comparison:
-    sample = adjusted.whole.contrast(arm)
-    hidden = sensitivity.run(sample, options)
-    if stage is None:  # groups that were named in advance need no split
-        alpha = ALPHA / (adjusted.whole.scores.n_arms - 1)
-        named = groups.in_advance(sample, options, alpha) if options.groups else None
-        return Comparison(means, hidden, groups=named)
-    stage = stage.contrast(arm)
-    found = variation.run(stage), groups.run(stage), responders.run(stage), scans.run(stage)
-    return Comparison(means, hidden, *found)
+def _with_models(table: Any, options: AnalyzeOptions, adjusted: prepare.Adjusted) -> Analysis:
+    whole = adjusted.whole
+    if too_small := prepare.too_small(whole.cohort):
+        return Analysis(options, adjusted, too_small)
+    split = prepare.split(table, options, whole, adjusted.scorer.learners.outcome)
+    model = prepare.fit_effect_model(whole, options)
+    return Analysis(options, adjusted, None, prepare.with_effect_models(split), model)
 
 
 def _columns_used(options: AnalyzeOptions) -> list[str | None]:

@@ -1,71 +1,64 @@
-"""The average effect of each arm against the reference, with the figures that stand beside it."""
+"""The average effect of each contrast, with the figures that stand beside it."""
 
-from dataclasses import dataclass
-from typing import Any
-
-from forwhom.adjust.average import AverageEffect, average_effect, crude_slope
-from forwhom.adjust.kaplan_meier import restricted_mean
-from forwhom.adjust.nuisance import fit_scores
-from forwhom.adjust.scores import Scores
-from forwhom.cohort.cohort import Cohort
+from forwhom.adjust.average import Averages, average_effect
+from forwhom.adjust.nuisance import Learners
+from forwhom.adjust.scoring import scorer_of
 from forwhom.core.estimate import Estimate
 from forwhom.core.seeds import derive
-from forwhom.study.options import AnalyzeOptions
-from forwhom.study.prepare import Adjusted
-from forwhom.study.stage import Sample
+from forwhom.report import framing
+from forwhom.report.adjustment import poor_overlap
+from forwhom.report.average import average_section
+from forwhom.report.blocks import Section
+from forwhom.study.adjustment import outside_text
+from forwhom.study.analysis import Analysis
+from forwhom.study.part import Entries, Part, by_contrast
 
 
-@dataclass(frozen=True, eq=False)
-class Averages:
-    """`effect.adjusted` is the headline. `crude` is for everyone with an outcome.
-
-    `extrapolated` is the estimate in everyone where poor overlap left some out of the headline.
-    `complete_case` ignores people whose outcome is missing, where there are any.
-    """
-
-    crude: Estimate
-    effect: AverageEffect
-    extrapolated: Estimate | None
-    complete_case: Estimate | None
-
-    def to_dict(self) -> dict[str, Any]:
-        beside = {"extrapolated": self.extrapolated, "complete_case": self.complete_case}
-        return {"crude": self.crude, **self.effect.to_dict(), **beside}
-
-
-def run(adjusted: Adjusted, options: AnalyzeOptions) -> tuple[Averages, ...]:
-    """One for each arm after the reference."""
-    everyone, whole, target = adjusted.everyone, adjusted.whole, options.target or "all"
-    complete = _complete_case_scores(whole.cohort, options)
+def run(analysis: Analysis) -> tuple[Averages, ...]:
+    adjusted, target = analysis.adjusted, analysis.target
     return tuple(
         Averages(
-            _crude(everyone, arm),
-            average_effect(
-                whole.scores.contrast(arm), target, whole.cohort.outcome.kind == "binary"
-            ),
-            everyone.scores.contrast(arm).average(target) if adjusted.is_trimmed else None,
-            complete.contrast(arm).average(target) if complete else None,
+            crude,
+            average_effect(analysed, target),
+            untrimmed.average(target) if adjusted.is_trimmed else None,
+            complete,
         )
-        for arm in range(1, whole.scores.n_arms)
+        for crude, analysed, untrimmed, complete in zip(
+            adjusted.scorer.crude(),
+            adjusted.whole.scores.contrasts(),
+            adjusted.untrimmed.scores.contrasts(),
+            _in_complete_cases(analysis),
+            strict=True,
+        )
     )
 
 
-def _crude(sample: Sample, arm: int) -> Estimate:
-    outcome, design = sample.cohort.outcome, sample.cohort.design
-    received, timed = sample.scores.received, outcome.kind == "time"
-    if sample.scores.is_dose:
-        return crude_slope(sample.scores.outcome if timed else outcome.values, received, design)
-    rows = [outcome.observed & (received == k) for k in (0, arm)]
-    (base, base_error), (mean, error) = (
-        restricted_mean(outcome, design, each) if timed else design.linearize(outcome.values, each)
-        for each in rows
-    )
-    return sample.scores.estimate(mean - base, error - base_error, (0, arm), rows[0] | rows[1])
-
-
-def _complete_case_scores(cohort: Cohort, options: AnalyzeOptions) -> Scores | None:
+def _in_complete_cases(analysis: Analysis) -> list[Estimate | None]:
+    cohort, options = analysis.sample.cohort, analysis.options
     if cohort.outcome.observed.all():
-        return None
-    seen = cohort.take(cohort.outcome.observed)
-    sample = (seen.features, seen.treatment, seen.outcome, seen.design)
-    return fit_scores(*sample, seed=derive(options.seed, "complete cases"), n_jobs=options.jobs)
+        return [None] * analysis.n_contrasts
+    seen, seed = cohort.take(cohort.outcome.observed), derive(options.seed, "complete cases")
+    scores = scorer_of(seen, Learners(), seed, options.jobs, is_part=True).scores
+    return [each.average(analysis.target) for each in scores.contrasts()]
+
+
+def sections(found: tuple[Averages, ...], analysis: Analysis) -> list[Section]:
+    adjusted, wording = analysis.adjusted, analysis.wording
+    overlap, is_trimmed = adjusted.scorer.overlap, adjusted.is_trimmed
+    caveats = [poor_overlap(overlap, outside_text(analysis), is_trimmed)] if overlap.poor else []
+    methods = framing.adjustment_methods(
+        adjusted.scorer,
+        analysis.sample.cohort.design,
+        analysis.target,
+        analysis.is_trial,
+        is_trimmed,
+        wording,
+    )
+    return [average_section(found, wording, caveats, methods)]
+
+
+def entries(found: tuple[Averages, ...], analysis: Analysis) -> Entries:
+    return by_contrast([each.to_dict() for each in found], analysis)
+
+
+PART = Part("averages", run, sections, entries)

@@ -14,8 +14,10 @@ from forwhom.report import discovered as discovered_report
 from forwhom.report import groups as report
 from forwhom.report.blocks import Section
 from forwhom.report.wording import Wording
+from forwhom.study.analysis import Analysis, is_split
 from forwhom.study.leading import leading_modifiers, searched_columns, thinned
 from forwhom.study.options import AnalyzeOptions
+from forwhom.study.part import for_each_contrast
 from forwhom.study.stage import Sample, Stage
 from forwhom.subgroups.causal_tree import CausalTree, causal_tree
 from forwhom.subgroups.compare import GroupEffects, compare_groups, effects_by_baseline_risk
@@ -110,3 +112,14 @@ def _profiles(stage: Stage) -> tuple[EffectProfile, ...]:
     chosen = [[name] for name in names] + [names] * (len(names) == 2)
     profiles = (effect_along(held.scores, held.modifiers, *each, **settings) for each in chosen)
     return tuple(profile for profile in profiles if len(profile.averages.effects) > 1)
+
+
+def _run_part(analysis: Analysis) -> Groups:
+    if is_split(analysis):
+        return run(analysis.stage)
+    return in_advance(analysis.sample, analysis.options, analysis.alpha)
+
+
+PART = for_each_contrast(
+    "groups", _run_part, lambda each: is_split(each) or bool(each.options.groups)
+)

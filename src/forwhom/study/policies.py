@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from forwhom.adjust.arm_scores import ArmScores
 from forwhom.cohort.cohort import Cohort
 from forwhom.core.errors import InputError
 from forwhom.policy.ranking import benefit_threshold, treat_above
@@ -15,8 +16,10 @@ from forwhom.policy.written import follow_rule
 from forwhom.report import policies as report
 from forwhom.report.blocks import Section
 from forwhom.report.wording import Wording
+from forwhom.study.analysis import is_split
 from forwhom.study.leading import searched_columns, thinned
 from forwhom.study.options import AnalyzeOptions
+from forwhom.study.part import Part
 from forwhom.study.stage import Sample, Stage
 
 RANKING, OWN = "Treat if benefit", "Your rule"
@@ -81,16 +84,20 @@ class Policies:
 
 def check(cohort: Cohort, options: AnalyzeOptions) -> None:
     """Refuse a faulty rule or cost before anything is fitted."""
-    if cohort.treatment.is_dose and (options.rule or options.cost or options.budget):
-        raise InputError(_DOSE)
-    if not cohort.treatment.is_dose:
-        _costs(options.cost, cohort.treatment.arms)
+    if options.rule or options.cost or options.budget:
+        _costs(options.cost, _arms(cohort))
     if options.rule:
         follow_rule(options.rule, cohort.features, cohort.treatment.arms)
 
 
+def _arms(cohort: Cohort) -> tuple[str, ...]:
+    if cohort.treatment.is_dose:
+        raise InputError(_DOSE)
+    return cohort.treatment.arms
+
+
 def run(stage: Stage) -> Policies:
-    if stage.whole.scores.is_dose:
+    if not isinstance(stage.whole.scores, ArmScores):
         return Policies(stage, None, {})
     held, options = stage.confirmation, stage.options
     found = thinned(stage.discovery, stage.seed("policies"))
@@ -169,9 +176,7 @@ def _without_few(arms: np.ndarray, min_cell: int) -> np.ndarray:
 def _follow(rule: Any, stage: Stage, sample: Sample) -> np.ndarray:
     """What a user's rule gives each of these people."""
     cohort, whole = sample.cohort, stage.whole.cohort
-    if cohort.treatment.is_dose:
-        raise InputError(_DOSE)
-    arms, n_rows = cohort.treatment.arms, len(whole) + sum(n for _, n in whole.left_out)
+    arms, n_rows = _arms(cohort), len(whole) + sum(n for _, n in whole.left_out)
     if isinstance(rule, str):
         return follow_rule(rule, cohort.features, arms)
     if hasattr(rule, "predict") or callable(rule):
@@ -182,3 +187,13 @@ def _follow(rule: Any, stage: Stage, sample: Sample) -> np.ndarray:
         raise InputError(f"Give the rule as text, a function, or an arm for each of {n_rows} rows.")
     is_names = given.ndim == 1 and all(isinstance(each, str) for each in given)
     return pd.Index(arms).get_indexer(given) if is_names else given
+
+
+PART = Part(
+    "policies",
+    lambda analysis: run(analysis.stage),
+    lambda found, analysis: found.sections(analysis.wording),
+    lambda found, analysis: {"policies": found},
+    is_split,
+    {"policies": []},
+)

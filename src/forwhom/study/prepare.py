@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from forwhom.adjust.kaplan_meier import with_horizon
-from forwhom.adjust.nuisance import Adjuster
-from forwhom.adjust.overlap import Overlap, assess_overlap
-from forwhom.adjust.survival import Forecasts
+from forwhom.adjust.nuisance import Learners
+from forwhom.adjust.scorer import Scorer
+from forwhom.adjust.scoring import kind_of, scorer_of
 from forwhom.cohort.cohort import Cohort
 from forwhom.cohort.roles import Roles, choose_columns, make_cohort
 from forwhom.core.errors import InputError
@@ -26,16 +25,16 @@ LEAST_PEOPLE, LEAST_PER_ARM, LEAST_EVENTS, LEAST_CLUSTERS = 200, 50, 30, 12
 
 @dataclass(frozen=True, eq=False)
 class Adjusted:
-    """`everyone` with a treatment, and the `whole` that is analysed: less any without overlap."""
+    """The `untrimmed` people have a treatment. Those `kept` for their overlap are the `whole`."""
 
-    everyone: Sample
-    overlap: Overlap
+    scorer: Scorer
+    untrimmed: Sample
+    kept: np.ndarray
     whole: Sample
-    forecasts: Forecasts | None = None  # of the whole, for a time to event
 
     @property
     def is_trimmed(self) -> bool:
-        return len(self.whole.cohort) < len(self.everyone.cohort)
+        return not self.kept.all()
 
 
 def cohort_of(table: pd.DataFrame, options: AnalyzeOptions) -> Cohort:
@@ -45,36 +44,30 @@ def cohort_of(table: pd.DataFrame, options: AnalyzeOptions) -> Cohort:
             f"--target {options.target} needs a treatment with two arms. Several arms, or doses, "
             "are compared in the same people: leave it out, or keep the rows of two arms."
         )
-    return replace(cohort, outcome=with_horizon(cohort.outcome, cohort.treatment, cohort.design))
+    return cohort
 
 
 def adjust(
     table: pd.DataFrame,
     options: AnalyzeOptions,
-    propensity_model: Any = None,
-    outcome_model: Any = None,
+    learners: Learners | None = None,
     cohort: Cohort | None = None,
 ) -> Adjusted:
     """Cross-fit everyone's scores. Only a stated target of "all" keeps people without overlap."""
-    cohort = cohort or cohort_of(table, options)
+    cohort, learners = cohort or cohort_of(table, options), learners or Learners()
     features = cohort.features
     modifiers = features.select(
         choose_columns(features.names, options.modifiers or ["all"], (), ())
     )
-    adjuster = adjuster_of(cohort, options, "everyone")
     if options.propensity is not None:
-        propensity_model = _known_propensity(table, options.propensity, cohort)
-    propensity = adjuster.propensity(propensity_model)
-    overlap = assess_overlap(features, cohort.treatment, cohort.design, propensity)
-    adjuster, outcome = adjuster.supported(cohort.outcome, is_chosen=options.horizon is None)
-    cohort, forecasts = replace(cohort, outcome=outcome), adjuster.forecasts
-    scores = adjuster.scores(outcome, propensity, outcome_model)
-    scores = adjuster.for_averages(scores, outcome_model)
-    whole = everyone = Sample(cohort, scores, modifiers)
+        learners = replace(learners, treatment=_known_propensity(table, options.propensity, cohort))
+    scorer = scorer_of(cohort, learners, derive(options.seed, "everyone"), options.jobs)
+    overlap = scorer.overlap
+    untrimmed = Sample(scorer.cohort, scorer.scores, modifiers)
     if overlap.poor and options.target != "all":
-        whole = everyone.take(overlap.comparable, NO_COUNTERPART)
-        forecasts = forecasts and forecasts.take(overlap.comparable)
-    return Adjusted(everyone, overlap, whole, forecasts)
+        kept = overlap.comparable
+        return Adjusted(scorer, untrimmed, kept, untrimmed.take(kept, NO_COUNTERPART))
+    return Adjusted(scorer, untrimmed, np.ones(len(cohort), bool), untrimmed)
 
 
 def too_small(cohort: Cohort) -> str | None:
@@ -86,10 +79,9 @@ def too_small(cohort: Cohort) -> str | None:
     arms = range(len(treatment.arms))
     if any((treatment.values[outcome.observed] == arm).sum() < LEAST_PER_ARM for arm in arms):
         return f"fewer than {LEAST_PER_ARM} people in an arm"
-    if outcome.kind != "continuous" and outcome.n_events < LEAST_EVENTS:
-        return f"fewer than {LEAST_EVENTS} events"
-    if outcome.kind == "binary" and len(seen) - seen.sum() < LEAST_EVENTS:
-        return f"fewer than {LEAST_EVENTS} people without the event"
+    for what, count in outcome.counts.items():
+        if count < LEAST_EVENTS:
+            return f"fewer than {LEAST_EVENTS} {what}"
     if cohort.design.n_clusters < LEAST_CLUSTERS:
         return f"fewer than {LEAST_CLUSTERS} clusters"
     held = (cohort.design.count_clusters(treatment.values == arm) for arm in arms)
@@ -114,18 +106,23 @@ def split(
     if options.test_after:
         later = _later(table.iloc[cohort.rows], options.test_after, cohort)
     else:
-        arms = None if cohort.treatment.is_dose else cohort.treatment.values
+        arms = kind_of(cohort).fold_labels(cohort.treatment)
         later = cohort.design.folds(parts, derive(options.seed, "split"), arms) == 1
     discovery = whole.take(~later)
-    adjuster = adjuster_of(discovery.cohort, options, "discovery")
-    scores = adjuster.scores(discovery.cohort.outcome, discovery.scores.propensity, outcome_model)
+    scores = scorer_of(
+        discovery.cohort,
+        Learners(outcome=outcome_model),
+        derive(options.seed, "discovery"),
+        options.jobs,
+        assignment=discovery.scores.assignment,
+        is_part=True,
+    ).scores_for_models
     return Stage(options, whole, replace(discovery, scores=scores), whole.take(later), ())
 
 
 def with_effect_models(stage: Stage) -> Stage:
-    sample = stage.discovery
-    arms = range(1, sample.scores.n_arms)
-    models = tuple(fit_effect_model(sample.contrast(arm), stage.options) for arm in arms)
+    samples = (replace(stage.discovery, scores=s) for s in stage.discovery.scores.contrasts())
+    models = tuple(fit_effect_model(sample, stage.options) for sample in samples)
     return replace(stage, effect_models=models)
 
 
@@ -138,16 +135,9 @@ def fit_effect_model(sample: Sample, options: AnalyzeOptions) -> Any:
     return model.fit_scores(sample.cohort.features, sample.scores, sample.cohort.treatment.arms)
 
 
-def adjuster_of(cohort: Cohort, options: AnalyzeOptions, name: str) -> Adjuster:
-    seed = derive(options.seed, name)
-    return Adjuster.of(cohort.features, cohort.treatment, cohort.design, seed, options.jobs)
-
-
 def _known_propensity(table: pd.DataFrame, given: float | str, cohort: Cohort) -> Any:
     if not isinstance(given, str):
-        n_arms = len(cohort.treatment.arms)
-        is_equal_split = n_arms > 2 and abs(given * n_arms - 1) < 0.02
-        return np.full(n_arms, 1 / n_arms) if is_equal_split else given
+        return given
     require_columns(table.columns, [given])
     return numbers(table[given])[cohort.rows]
 

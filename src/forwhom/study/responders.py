@@ -10,7 +10,13 @@ from forwhom.core.estimate import Estimate
 from forwhom.effects.causal_forest import CausalForest
 from forwhom.effects.comparison import Agreement, LearnerComparison, compare_learners
 from forwhom.effects.learners import DMLLearner, DRLearner, ForestDML
-from forwhom.effects.risk import RiskAgainstResponse, RiskModel, auroc, risk_against_response
+from forwhom.effects.risk import (
+    RiskAgainstResponse,
+    RiskModel,
+    auroc,
+    better_ranking,
+    risk_against_response,
+)
 from forwhom.effects.shapley import Explanation, explain
 from forwhom.effects.stress import Repeats
 from forwhom.effects.uplift import Uplift, uplift
@@ -18,7 +24,9 @@ from forwhom.report import responders as report
 from forwhom.report.blocks import Section
 from forwhom.report.wording import Wording
 from forwhom.study import stress
+from forwhom.study.analysis import is_split
 from forwhom.study.leading import thinned
+from forwhom.study.part import for_each_contrast
 from forwhom.study.stage import Stage
 
 STACK, STEPWISE = "Stack", "Stepwise DML"
@@ -60,6 +68,10 @@ class Responders:
     left_out: stress.LeftOut | None
     labels: dict[str, str]
     alpha: float
+
+    @property
+    def best_ranking(self) -> Literal["effect", "risk"] | None:
+        return better_ranking([each.against_response for each in self.risks.values()], self.alpha)
 
     def to_dict(self) -> dict[str, Any]:
         learners = self.learners
@@ -139,15 +151,13 @@ def _risks(
 ) -> tuple[dict[str, np.ndarray], dict[str, Risk]]:
     """Each risk model's predicted outcomes, and how it fares. A dose has no one to put first."""
     learn, judged = stage.discovery.cohort, stage.confirmation
-    if learn.treatment.is_dose:
+    if not learn.treatment.arms:
         return {}, {}
     factors = choose_columns(learn.features.names, stage.options.risk_factors or ["all"], (), ())
-    target = (
-        stage.discovery.scores.outcome if learn.outcome.kind == "time" else learn.outcome.values
-    )
+    target = learn.outcome.values if learn.outcome.time is None else stage.discovery.scores.outcome
     design = {"sample_weight": learn.design.weights, "cluster": learn.design.clusters}
     seen, outcomes, risks = judged.cohort.outcome.values, {}, {}
-    has_auroc = learn.outcome.kind == "binary" and np.nanmin(seen) < np.nanmax(seen)
+    has_auroc = judged.scores.is_risk and np.nanmin(seen) < np.nanmax(seen)
     for name, model in {"Base": RiskModel(factors), "Stepwise": RiskModel(stepwise=True)}.items():
         model.set_params(random_state=stage.seed("risk")).fit(learn.features, target, **design)
         outcomes[name] = model.predict(judged.cohort.features)
@@ -165,3 +175,6 @@ def _explanation(stage: Stage, work: dict[str, Any]) -> Explanation:
     sample = thinned(stage.confirmation, stage.seed("explained"), count)
     weights, model = sample.scores.design.weights, stage.effect_models[0]
     return explain(model, sample.modifiers, sample_weight=weights, draws=EXPLANATION_DRAWS, **work)
+
+
+PART = for_each_contrast("responders", lambda analysis: run(analysis.stage), is_split)

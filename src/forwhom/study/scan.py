@@ -8,11 +8,13 @@ from typing import Any
 import pandas as pd
 
 from forwhom.adjust.comparison import PropensityComparison, compare
+from forwhom.adjust.nuisance import Learners
 from forwhom.cohort import coding
 from forwhom.core.errors import InputError
 from forwhom.core.estimate import Estimate
 from forwhom.core.parallel import serial_blas
 from forwhom.core.progress import announce
+from forwhom.core.seeds import derive
 from forwhom.files.columns import require_columns
 from forwhom.files.table import read_table
 from forwhom.report.blocks import Report, Section
@@ -138,9 +140,19 @@ def _scan_one(
             f"The outcome {chosen.outcome!r} is an amount, and cass, mcass and wcass need an "
             "event. Use --method effect, or name the event's value with --event."
         )
-    adjuster = prepare.adjuster_of(cohort, options, "everyone")
-    comparison = compare(adjuster, models, "all", chosen.choose_by)
-    adjusted = prepare.adjust(table, options, comparison.propensity, outcome_model, cohort)
+    comparison = compare(
+        cohort.features,
+        cohort.treatment,
+        cohort.design,
+        models,
+        "all",
+        chosen.choose_by,
+        derive(options.seed, "everyone"),
+        options.jobs,
+    )
+    adjusted = prepare.adjust(
+        table, options, Learners(comparison.propensity, outcome_model), cohort
+    )
     if adjusted.is_trimmed and (reason := prepare.too_small(adjusted.whole.cohort)):
         raise InputError(
             f"Overlap is poor: among those who could have had either value of {name!r}, there "

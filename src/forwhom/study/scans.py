@@ -15,6 +15,8 @@ from forwhom.report.disclosure import Count, Disclosure
 from forwhom.report.scans import effect_section
 from forwhom.report.scans_published import published_section, shown_excesses
 from forwhom.report.wording import Wording
+from forwhom.study.analysis import Analysis, is_split
+from forwhom.study.part import Entries, by_contrast, for_each_contrast
 from forwhom.study.stage import Stage
 from forwhom.subgroups.scan_effect import PENALTY, EffectScan, testable_size
 from forwhom.subgroups.scan_findings import (
@@ -145,7 +147,7 @@ def _n_comparisons(stage: Stage) -> int:
 def _name(stage: Stage) -> str:
     """The treatment's column, and the arm if there are several."""
     treatment, received = stage.whole.cohort.treatment, stage.whole.scores.received
-    if len(treatment.arms) <= 2:
+    if stage.whole.scores.in_contrast.all():
         return treatment.name
     return f"{treatment.name} = {treatment.arms[int(treatment.values[received == 1][0])]}"
 
@@ -184,3 +186,15 @@ def _excess(excess: Excess, exact: bool) -> dict[str, float]:
     if exact:
         return {"people": excess.people, "events": excess.events, **figures}
     return {name: round(value, 3) for name, value in figures.items()}
+
+
+def _entries(found: tuple[Scans | None, ...], analysis: Analysis) -> Entries:
+    """Unlike other parts, the top level lists the findings of every contrast."""
+    lists = [each.to_dict() if each else [] for each in found]
+    everything = [entry for each in lists for entry in each]
+    return {**by_contrast([{"scans": each} for each in lists], analysis), "scans": everything}
+
+
+PART = replace(
+    for_each_contrast("scans", lambda analysis: run(analysis.stage), is_split), entries=_entries
+)

@@ -9,8 +9,8 @@ from forwhom.effects.yardsticks import with_benchmarks
 from forwhom.report import sensitivity as report
 from forwhom.report.blocks import Section
 from forwhom.report.wording import Wording
-from forwhom.study.options import AnalyzeOptions
-from forwhom.study.stage import Sample
+from forwhom.study.analysis import Analysis
+from forwhom.study.part import for_each_contrast
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,11 +34,14 @@ class HiddenConfounding:
         return [report.section(self.result, self.randomised, wording)]
 
 
-def run(sample: Sample, options: AnalyzeOptions) -> HiddenConfounding:
-    """`sample` is everyone analysed, with the scores of one arm against the reference."""
-    target, randomised = options.target or "all", isinstance(options.propensity, float)
+def run(analysis: Analysis) -> HiddenConfounding:
+    sample, options, target = analysis.sample, analysis.options, analysis.target
+    randomised = isinstance(options.propensity, float)
     result = hidden_confounding(sample.scores, target)
     if not randomised:
-        work = (derive(options.seed, "sensitivity"), options.jobs)
-        result = with_benchmarks(result, sample.cohort.features, sample.scores, target, *work)
+        features, seed = sample.cohort.features, derive(options.seed, "sensitivity")
+        result = with_benchmarks(result, features, sample.scores, target, seed, options.jobs)
     return HiddenConfounding(result, randomised)
+
+
+PART = for_each_contrast("sensitivity", run)

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from forwhom.adjust.scores import Scores
 from forwhom.cohort.cohort import Cohort
 from forwhom.core.estimate import ALPHA
 from forwhom.core.seeds import derive
@@ -18,7 +17,7 @@ class Sample:
     """Some people, their scores, and the covariates along which the effect may vary."""
 
     cohort: Cohort
-    scores: Scores
+    scores: Any  # `Scores` of the study's kind, and a `Contrast` once one is chosen
     modifiers: Features
 
     def take(self, rows: np.ndarray, reason: str | None = None) -> Sample:
@@ -28,7 +27,7 @@ class Sample:
         return Sample(cohort, self.scores.take(rows), modifiers)
 
     def contrast(self, arm: int) -> Sample:
-        return replace(self, scores=self.scores.contrast(arm))
+        return replace(self, scores=self.scores.contrasts()[arm - 1])
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,5 +61,5 @@ class Stage:
             self.discovery.contrast(arm),
             self.confirmation.contrast(arm),
             self.effect_models[arm - 1 : arm],
-            self.alpha / (self.whole.scores.n_arms - 1),
+            self.alpha / max(len(self.whole.cohort.treatment.arms) - 1, 1),
         )

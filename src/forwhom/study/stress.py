@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
 
 from forwhom.cohort import coding
 from forwhom.cohort.cohort import Cohort
@@ -13,8 +12,7 @@ from forwhom.core.errors import InputError
 from forwhom.core.estimate import Estimate
 from forwhom.core.parallel import parallel_map
 from forwhom.core.seeds import generator
-from forwhom.effects.curves import linearized_area
-from forwhom.effects.stress import Repeats, placebo
+from forwhom.effects.stress import Repeats, placebo, retest
 from forwhom.files.columns import require_columns
 from forwhom.report.disclosure import Count
 from forwhom.study.prepare import split, too_small
@@ -76,26 +74,17 @@ def left_out(stage: Stage, text: str) -> LeftOut:
 
 
 def _retest(stage: Stage, discovery: Sample, confirmation: Sample) -> Estimate:
-    model = clone(stage.effect_models[0]).fit_scores(discovery.modifiers, discovery.scores)
-    sign, scores = stage.benefit_sign, confirmation.scores
-    priority = sign * model.predict(confirmation.modifiers)
-    return scores.design.estimate(*linearized_area(sign * scores.effect, priority, scores.design))
+    learn, judge = ((each.modifiers, each.scores) for each in (discovery, confirmation))
+    return retest(stage.effect_models[0], learn, judge, stage.benefit_sign)
 
 
 def _two_arms(sample: Sample) -> Sample:
     """The people of a contrast's own two arms, as a study of their own."""
-    if len(sample.cohort.treatment.arms) <= 2:
+    if sample.scores.in_contrast.all():
         return sample
-    sample = sample.take(~np.isnan(sample.scores.received))
-    cohort, scores, chance = sample.cohort, sample.scores, sample.scores.treated_chance
-    treatment = replace(cohort.treatment, arms=("0", "1"), values=scores.received)
-    parts = (
-        scores.outcome,
-        scores.received,
-        scores.expected,
-        np.column_stack([1 - chance, chance]),
-    )
-    scores = scores.of(*parts, scores.design, scores.folds, scores.bounds)
+    sample = sample.take(sample.scores.in_contrast)
+    cohort, scores = sample.cohort, sample.scores.on_their_own()
+    treatment = replace(cohort.treatment, arms=scores.arms, values=scores.received)
     return replace(sample, cohort=replace(cohort, treatment=treatment), scores=scores)
 
 

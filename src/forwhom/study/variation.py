@@ -21,7 +21,9 @@ from forwhom.report import variation as report
 from forwhom.report.blocks import Section
 from forwhom.report.groups import as_dict
 from forwhom.report.wording import Wording
+from forwhom.study.analysis import is_split
 from forwhom.study.leading import leading_modifiers
+from forwhom.study.part import for_each_contrast
 from forwhom.study.stage import Stage
 from forwhom.subgroups.profiles import Quintiles, effect_quintiles
 
@@ -109,3 +111,8 @@ def _projected(stage: Stage) -> list[str]:
             names.append(name)
             left -= width
     return names
+
+
+PART = for_each_contrast(
+    "heterogeneity", lambda analysis: run(analysis.stage), is_split, {"p_value": None}
+)

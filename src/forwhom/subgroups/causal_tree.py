@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from forwhom.adjust.scores import Scores
+from forwhom.adjust.scores import Contrast, Scores, one_contrast
 from forwhom.cohort.fitting import one_per_row
 from forwhom.cohort.tree import Node
 from forwhom.core.multiplicity import Correction
@@ -69,7 +69,7 @@ def causal_tree(
 ) -> CausalTree:
     """Each sample is a pair of covariates and scores. No model behind the first saw the second."""
     features = Features.of(discovery[0])
-    scores, (held_out, held_scores) = discovery[1], confirmation
+    scores, (held_out, held_scores) = one_contrast(discovery[1]), confirmation
     held_out = Features.like(features.columns, held_out)
     one_per_row(scores.outcome, features, "The discovery scores")
     one_per_row(held_scores.outcome, held_out, "The confirmation scores")
@@ -117,7 +117,7 @@ class _Branch:
 
 @dataclass(frozen=True, eq=False)
 class _Grower:
-    scores: Scores
+    scores: Contrast
     excess: np.ndarray
     arms: np.ndarray
     splits: Splits
@@ -127,7 +127,7 @@ class _Grower:
     caution: float
 
     @classmethod
-    def of(cls, features: Features, scores: Scores, *settings: Any) -> Self:
+    def of(cls, features: Features, scores: Contrast, *settings: Any) -> Self:
         grid, excess = Grid.fit(features, MAX_BINS), scores.design.linearize(scores.effect)[1]
         splits = Splits.of(grid, MAX_LEVELS)
         return cls(scores, excess, arm_members(scores), splits, grid.cells(features), *settings)

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from forwhom.adjust.average import risk_ratio
-from forwhom.adjust.scores import Scores
+from forwhom.adjust.scores import Contrast, Scores, one_contrast
 from forwhom.cohort.fitting import one_per_row
 from forwhom.core.estimate import Estimate, estimates_frame
 from forwhom.core.multiplicity import Correction, correct, joint_test
@@ -38,7 +37,7 @@ class Group:
 
 
 @dataclass(frozen=True)
-class Contrast:
+class GroupDifference:
     """The `first` group's effect less the `second`'s. Only `corrected_p` is corrected."""
 
     first: str
@@ -57,12 +56,16 @@ class GroupEffects(Result):
     groups: tuple[Group, ...]
     p_value: float | None
     ratio_p_value: float | None
-    contrasts: tuple[Contrast, ...]
+    contrasts: tuple[GroupDifference, ...]
     correction: Correction
 
     @property
     def effects(self) -> dict[str, Estimate]:
         return {group.label: group.effect for group in self.groups if group.effect}
+
+    @property
+    def has_ratios(self) -> bool:
+        return any(group.ratio for group in self.groups)
 
     def to_frame(self) -> pd.DataFrame:
         sizes = pd.Series({group.label: group.size for group in self.groups}, name="people")
@@ -78,7 +81,7 @@ def group_effects(
     scores: Scores, groups: Any, correction: Correction = "romano-wolf", seed: int = 0
 ) -> GroupEffects:
     """Effects by a column with one value for each person. Numbers are cut into ranges."""
-    column = Features.of(one_per_row(groups, scores.values, "groups").to_frame())
+    column = Features.of(one_per_row(groups, one_contrast(scores).effect, "groups").to_frame())
     return compare_groups(scores, by_column(column, column.names[0]), correction, seed)
 
 
@@ -87,8 +90,8 @@ def effects_by_baseline_risk(
     scores: Scores, correction: Correction = "romano-wolf", seed: int = 0, min_size: int = 11
 ) -> GroupEffects:
     """Effects by quarter of the outcome expected without treatment, from others' outcomes alone."""
-    ranked = (scores.expected[:, 0], scores.folds, scores.design.weights, seed)
-    grouping = by_rank("Baseline risk", QUARTILES, *ranked)
+    baseline, weights = one_contrast(scores).baseline, scores.design.weights
+    grouping = by_rank("Baseline risk", QUARTILES, baseline, scores.folds, weights, seed)
     return compare_groups(scores, grouping, correction, seed, min_size)
 
 
@@ -100,46 +103,46 @@ def compare_groups(
     min_size: int = 11,
 ) -> GroupEffects:
     """The grouping must owe nothing to these people's outcomes."""
-    arms, is_risk = arm_members(scores), scores.kind == "binary" and not scores.is_dose
+    scores = one_contrast(scores)
+    arms = arm_members(scores)
     masks = {
         k: where
         for k in range(len(grouping.labels))
         if _can_judge(scores, where := grouping.codes == k, arms, min_size)
     }
-    means = [[scores.arm_mean(arm, where=where) for arm in (0, 1)] for where in masks.values()]
-    df = np.array([scores.degrees_of_freedom((0, 1), where) for where in masks.values()])
-    values = np.array([treated[0] - base[0] for base, treated in means])
-    covariance = _covariance(scores, [treated[1] - base[1] for base, treated in means])
-    covariance += np.diag([scores.unseen_events((0, 1), where) for where in masks.values()])
+    effects = [scores.linearized(where=where) for where in masks.values()]
+    df = np.array([scores.degrees_of_freedom(where) for where in masks.values()])
+    values = np.array([value for value, _ in effects])
+    covariance = _covariance(scores, [influence for _, influence in effects])
+    covariance += np.diag([scores.unseen_events(where) for where in masks.values()])
 
     sizes = np.bincount(grouping.codes[scores.observed] + 1, minlength=len(grouping.labels) + 1)
     groups = [Group(*pair) for pair in zip(grouping.labels, sizes[1:].tolist(), strict=True)]
     for j, (k, where) in enumerate(masks.items()):
         effect = Estimate.from_se(values[j], np.sqrt(covariance[j, j]), df[j])
-        levels = [scores.estimate(*means[j][arm], (arm,), where) for arm in (0, 1)]
         groups[k] = Group(
             groups[k].label,
             groups[k].size,
             effect.within(*scores.effect_bounds),
-            () if scores.is_dose else tuple(levels),
-            risk_ratio(scores, where=where) if is_risk else None,
+            scores.levels(where=where),
+            scores.ratio(where=where),
         )
-    with_ratio = [j for j, k in enumerate(masks) if groups[k].ratio]
-    ratios = [means[j] for j in with_ratio]
-    log_ratios = np.log([treated[0] / base[0] for base, treated in ratios])
-    errors = _covariance(scores, [one[1] / one[0] - base[1] / base[0] for base, one in ratios])
+    found = (scores.log_ratio(where=where) for where in masks.values())
+    ratios = {j: each for j, each in enumerate(found) if each}
+    log_ratios = np.array([value for value, _ in ratios.values()])
+    errors = _covariance(scores, [influence for _, influence in ratios.values()])
     labels = [grouping.labels[k] for k in masks]
     return GroupEffects(
         grouping.name,
         tuple(groups),
         _all_equal(scores, values, covariance, df),
-        _all_equal(scores, log_ratios, errors, df[with_ratio]),
+        _all_equal(scores, log_ratios, errors, df[list(ratios)]),
         _contrasts(labels, values, covariance, df, correction, seed),
         correction,
     )
 
 
-def arm_members(scores: Scores) -> np.ndarray:
+def arm_members(scores: Contrast) -> np.ndarray:
     """Who is in each of the two arms. For a dose, who got less than expected and who got more."""
     surprise = scores.residuals()[1]
     return np.array([surprise < 0, surprise > 0]) & (scores.design.weights > 0) & scores.observed
@@ -175,7 +178,7 @@ def _contrasts(
     df: np.ndarray,
     correction: Correction,
     seed: int,
-) -> tuple[Contrast, ...]:
+) -> tuple[GroupDifference, ...]:
     if len(labels) < 2:
         return ()
     earlier, later = np.transpose(list(combinations(range(len(labels)), 2)))
@@ -185,4 +188,6 @@ def _contrasts(
     differences = [Estimate.from_se(*each) for each in zip(*parts, strict=True)]
     corrected = correct([each.p_value for each in differences], joint, correction, seed)
     rows = zip(later, earlier, differences, corrected.tolist(), strict=True)
-    return tuple(Contrast(labels[a], labels[b], difference, p) for a, b, difference, p in rows)
+    return tuple(
+        GroupDifference(labels[a], labels[b], difference, p) for a, b, difference, p in rows
+    )

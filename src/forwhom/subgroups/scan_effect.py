@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from forwhom.adjust.scores import Scores
+from forwhom.adjust.scores import Contrast
 from forwhom.cohort.cohort import is_binary
 from forwhom.cohort.rules import Rule
 from forwhom.core.seeds import generator
@@ -32,7 +32,7 @@ class EffectScan:
     """
 
     features: Features
-    scores: Scores
+    scores: Contrast
     penalty: float = PENALTY
     min_size: int = 1
     min_cell: int = 0
@@ -76,8 +76,11 @@ class EffectScan:
         y, w = scores.residuals()
         precision = _precision(scores.outcome - y) if is_binary(scores.outcome) else 1.0
         views = [(_gaussian(y, w, scores.design.weights * precision), 1)]
-        for arm in () if scores.is_dose else (1, 0):
-            own, other = scores.received == arm, scores.expected[:, 1 - arm]
+        for arm in reversed(range(len(scores.arms))):
+            own, other = (
+                scores.received == arm,
+                scores.baseline + (1 - arm) * scores.expected_effect,
+            )
             weights = scores.design.weights * own
             if not weights.any():
                 continue
@@ -93,10 +96,10 @@ class EffectScan:
         return Scanner.of(self.features, min_cell=self.min_cell)
 
 
-def testable_size(scores: Scores) -> int:
+def testable_size(scores: Contrast) -> int:
     """The fewest discovery people for a subgroup that the confirmation people can judge."""
     n = len(scores)
-    rarer = n if scores.is_dose else min(np.sum(scores.received == arm) for arm in (0, 1))
+    rarer = min((np.sum(scores.received == arm) for arm in range(len(scores.arms))), default=n)
     enough = min(LEAST_OF_RARER_ARM * n / max(rarer, 1), n / 3)
     return int(max(enough, min(LEAST_SHARE * n, AMPLE_SIZE)))
 

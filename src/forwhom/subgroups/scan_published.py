@@ -10,9 +10,9 @@ from typing import Literal
 
 import numpy as np
 
+from forwhom.adjust.arm_scores import TwoArms
 from forwhom.adjust.balance import propensity_weights
 from forwhom.adjust.matching import Matching, match
-from forwhom.adjust.scores import Scores
 from forwhom.cohort.rules import Rule
 from forwhom.core.seeds import generator
 from forwhom.data.features import Features
@@ -66,7 +66,7 @@ class PublishedScan:
     method: Published
     features: Features
     outcome: np.ndarray
-    scores: Scores
+    scores: TwoArms
     penalty: float = 0.0
     min_size: int = 1
     min_cell: int = 0
@@ -141,7 +141,7 @@ class PublishedScan:
         """
         design, people = self.scores.design, np.flatnonzero(self._weights > 0)
         group = design.clusters if design.is_clustered else design.strata
-        order = people[np.lexsort([self.scores.treated_chance[people], group[people]])]
+        order = people[np.lexsort([self.scores.expected_treatment[people], group[people]])]
         starts = np.diff(group[order], prepend=-1) != 0
         if self.method == "mcass":
             starts[::_BLOCK] = True
@@ -164,7 +164,7 @@ class PublishedScan:
 
     @cached_property
     def _matching(self) -> Matching:
-        arm, chance = self.scores.received, self.scores.treated_chance
+        arm, chance = self.scores.received, self.scores.expected_treatment
         return match(arm, chance, NEIGHBOURS, sample_weight=self._weights)
 
     @cached_property
