@@ -9,8 +9,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from forwhom.adjust.arm_scores import aipw_scores
-from forwhom.adjust.average import NumberNeeded, average_effect, crude_slope
+from forwhom.adjust.average import NumberNeeded, average_effect
 from forwhom.adjust.crossfit import blend_weights, cross_fit
+from forwhom.adjust.dose_scorer import crude_slope
 from forwhom.adjust.linear import tuned_ridge
 from forwhom.core.design import Design
 from forwhom.core.errors import InputError

@@ -8,6 +8,7 @@ import pytest
 from forwhom.adjust.description import correlations, summarise
 from forwhom.adjust.nuisance import Learners
 from forwhom.data.features import Column, Features
+from forwhom.report import framing
 from forwhom.report.blocks import Report, Table
 from forwhom.report.disclosure import Disclosure
 from forwhom.report.page import render
@@ -38,7 +39,8 @@ def overview_of(table, **options):
     adjusted = prepare.adjust(table, options, Learners("linear", "linear"))
     parts = [each.PART for each in (participants, averages, adjustment, assumptions)]
     analysis = run_parts(parts, Analysis(options, adjusted))
-    report = Report(analysis.wording.question, sections_of(parts, analysis))
+    facts = framing.facts(adjusted.whole.cohort, len(table), analysis.wording)
+    report = Report(analysis.wording.question, sections_of(parts, analysis), facts)
     disclosure = analysis.wording.disclosure
     return render(report, disclosure), report, plain(entries_of(parts, analysis), disclosure)
 

@@ -14,6 +14,7 @@ from forwhom.adjust.scorer import Scorer
 from forwhom.adjust.scores import Scores, Target
 from forwhom.cohort.bins import Bins
 from forwhom.cohort.cohort import Treatment
+from forwhom.core.design import Design
 from forwhom.core.errors import InputError
 from forwhom.core.estimate import Estimate
 from forwhom.core.seeds import derive
@@ -47,12 +48,9 @@ class DoseScorer(Scorer):
         return fitter.predict(model, fitter.treatment.values, "Modelling the dose")
 
     def crude(self) -> tuple[Estimate, ...]:
-        outcome, design = self.response.values, self.people.design
-        seen = ~np.isnan(outcome)
-        y, w = (design.linearize(v, seen)[1] for v in (outcome, self.people.treatment.values))
-        spread = np.mean(design.weights * w * w)
-        slope = np.mean(design.weights * w * y) / spread
-        return (design.estimate(slope, w * (y - slope * w) / spread, seen),)
+        return (
+            crude_slope(self.response.values, self.people.treatment.values, self.people.design),
+        )
 
     def balance(self, features: Features, scores: DoseSlope, target: Target) -> Balance:
         return dose_balance(features, scores.received, scores.expected_dose, scores.design.weights)
@@ -130,3 +128,12 @@ class DoseScorer(Scorer):
         return remainder(
             people.features, errors, expected[:, None], w[:, None], people.design, seed
         )
+
+
+def crude_slope(outcome: np.ndarray, dose: np.ndarray, design: Design) -> Estimate:
+    """The least-squares slope of the outcome on the dose, among people who have an outcome."""
+    seen = ~np.isnan(outcome)
+    y, w = (design.linearize(values, seen)[1] for values in (outcome, dose))
+    spread = np.mean(design.weights * w * w)
+    slope = np.mean(design.weights * w * y) / spread
+    return design.estimate(slope, w * (y - slope * w) / spread, seen)
