@@ -8,16 +8,14 @@ and `by_last` says so.
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, clone, is_classifier
+from sklearn.base import BaseEstimator, clone
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
-from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import has_fit_parameter
 
 from forwhom.adjust.boosted_trees import N_CODES, BoostedTrees
 from forwhom.adjust.linear import LinearLearner, row_blocks
+from forwhom.adjust.outside import OutsideLearner
 from forwhom.cohort.bins import Bins
 from forwhom.cohort.cohort import is_binary
-from forwhom.cohort.indicators import Indicators
 from forwhom.core.design import Design
 from forwhom.core.errors import InputError
 from forwhom.core.seeds import sample_rows
@@ -25,10 +23,6 @@ from forwhom.data.features import Features
 from forwhom.forest.grow import Binned, Grown, grow
 
 BOOSTED_ROWS, BOOSTED_CELLS = 150_000, 6_000_000  # a fit reads a sample of at most this size
-
-
-def _mean_response(model: Any, matrix: Any) -> np.ndarray:
-    return model.predict_proba(matrix)[:, 1] if is_classifier(model) else model.predict(matrix)
 
 
 class BoostedLearner(BaseEstimator):
@@ -115,46 +109,6 @@ class ForestLearner(BaseEstimator):
 
     def predict(self, features: Features) -> np.ndarray:
         return self.trees_.predict(features).estimate
-
-
-class OutsideLearner(BaseEstimator):
-    """Any scikit-learn learner. It sees numbers and indicators, with no gaps."""
-
-    def __init__(self, estimator: Any) -> None:
-        self.estimator = estimator
-
-    def fit(self, features: Features, target: np.ndarray, design: Design, seed: int = 0) -> Self:
-        self.indicators_ = Indicators.fit(features)
-        self.model_ = model = clone(self.estimator)
-        if is_classifier(model) and not is_binary(target):
-            raise InputError(
-                f"{model!r} is a classifier, but its target is an amount. Use a regressor."
-            )
-        unseeded = [
-            name
-            for name, value in model.get_params().items()
-            if name.endswith("random_state") and value is None
-        ]
-        model.set_params(**dict.fromkeys(unseeded, seed))
-        weighting = {_weight_argument(model): design.weights} if design.is_weighted else {}
-        target = target.astype(int) if is_classifier(model) else target
-        model.fit(self.indicators_.transform(features), target, **weighting)
-        return self
-
-    def predict(self, features: Features) -> np.ndarray:
-        return _mean_response(self.model_, self.indicators_.transform(features)).astype(float)
-
-
-def _weight_argument(model: Any) -> str:
-    if isinstance(model, Pipeline):
-        name, last = model.steps[-1]
-        return f"{name}__{_weight_argument(last)}"
-    if not has_fit_parameter(model, "sample_weight") and not has_fit_parameter(model, "params"):
-        raise InputError(
-            f"{type(model).__name__} takes no sample weights, and this study is weighted. "
-            "Choose a learner that does."
-        )
-    return "sample_weight"
 
 
 class ConstantLearner(BaseEstimator):

@@ -1,6 +1,6 @@
 """The sampling design: weights, clusters and strata, and the one variance routine."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -21,6 +21,7 @@ class Design:
     weights: np.ndarray
     clusters: np.ndarray
     strata: np.ndarray
+    index: pd.Index | None = None  # the labels of the user's rows, if they had any
 
     @classmethod
     def of(cls, n: int, weights: Any = None, cluster: Any = None, strata: Any = None) -> Self:
@@ -56,7 +57,8 @@ class Design:
     def take(self, rows: np.ndarray) -> Design:
         """The design of a subsample. For a subgroup's interval, use `where=` instead."""
         weights = self.weights[rows]
-        return Design.of(len(weights), weights, self.clusters[rows], self.strata[rows])
+        taken = Design.of(len(weights), weights, self.clusters[rows], self.strata[rows])
+        return taken if self.index is None else replace(taken, index=self.index[rows])
 
     def count_clusters(self, where: np.ndarray) -> int:
         """How many clusters hold any of these rows."""
@@ -167,5 +169,5 @@ def _weights(values: Any, n: int) -> np.ndarray:
             "Weights must be finite numbers of 0 or more: correct or remove those rows."
         )
     if not weights.any():
-        raise InputError("Every weight is 0. Give positive weights, or none.")
+        raise InputError("Every weight is zero. Give positive weights, or none.")
     return weights / weights.mean() if np.ptp(weights) > 0 else np.ones(n)

@@ -87,6 +87,7 @@ class Encoder:
         """Prediction needs no learner or generator that was passed in: a description will do."""
         if name.endswith("_model") and _is_per_person(value):
             return "(a value for each person, which was not saved)"
+        value = value.tolist() if isinstance(value, pd.Index) else value
         try:
             return self.encode(clone(value, safe=False))
         except InputError, RuntimeError:

@@ -21,7 +21,7 @@ PLACES = {
     "ConstantLearner": "adjust.models.ConstantLearner",
     "ForestLearner": "adjust.models.ForestLearner",
     "LinearLearner": "adjust.linear.LinearLearner",
-    "OutsideLearner": "adjust.models.OutsideLearner",
+    "OutsideLearner": "adjust.outside.OutsideLearner",
     "Regression": "core.regression.Regression",
     "RegressionForest": "forest.regression.RegressionForest",
     "RiskModel": "effects.risk.RiskModel",

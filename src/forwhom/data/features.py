@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from pandas.api import types
+lazy from sklearn.utils import check_array
 
 from forwhom.core.errors import InputError
 from forwhom.files.cells import Hints, level_text, spelling_key, tidy
@@ -56,6 +57,8 @@ class Features:
             return X
         table = as_table(X)
         require_columns(table.columns, categorical)
+        if not len(table):
+            raise InputError("The table has no rows. Check the filter or export that made it.")
         check_size(*table.shape)
         columns, values = [], np.empty(table.shape, order="F")
         for j, name in enumerate(table):
@@ -118,23 +121,29 @@ class Features:
         return pd.DataFrame(decoded)
 
 
-def as_table(X: Any, names: Sequence[str] | None = None) -> pd.DataFrame:
+def as_table(X: Any, names: Sequence[str] | None = None, reader: str = "the model") -> pd.DataFrame:
     """A pandas frame with text column names. An array's columns are `names`, or x0, x1, ..."""
     if isinstance(X, Features):
         return X.to_frame()
     if isinstance(X := as_frame(X), pd.DataFrame):
-        # Renaming copies the data before pandas 3.
         table = X if all(type(name) is str for name in X.columns) else X.rename(columns=str)
         if len(twice := table.columns[table.columns.duplicated()]):
             raise InputError(f"Two columns are named {twice[0]!r}. Rename one of them.")
         return table
-    if np.ndim(X) != 2:
-        raise InputError("The covariates must be a table of rows by columns, such as a DataFrame.")
-    table = pd.DataFrame(X, copy=False).infer_objects()
+    try:
+        array = check_array(X, dtype=None, ensure_all_finite=False, ensure_min_samples=0)
+    except (TypeError, ValueError) as error:
+        cause = str(error).split("\n")[0].rstrip(":.")
+        raise InputError(
+            "The covariates must be a dense table of rows by columns, such as a DataFrame. "
+            f"{cause}. Reshape your data, or convert them."
+        ) from None
+    # A list's own cells, since an array of numbers and text would hold text alone.
+    table = pd.DataFrame(X if isinstance(X, list) else array, copy=False).infer_objects()
     if names is not None and len(names) != table.shape[1]:
         raise InputError(
-            f"The array has {table.shape[1]} columns, but the model was fitted on {len(names)}. "
-            "Pass the same columns in the same order, or a DataFrame with their names."
+            f"X has {table.shape[1]} features, but {reader} is expecting {len(names)} features as "
+            "input. Pass the same columns in the same order, or a DataFrame with their names."
         )
     return table.set_axis(names or [f"x{j}" for j in range(table.shape[1])], axis=1)
 

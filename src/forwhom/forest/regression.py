@@ -4,27 +4,26 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import column_or_1d
 
-from forwhom.cohort.fitting import one_per_row, remember_columns, row_labels
+from forwhom.cohort.fitting import TableEstimator, one_per_row, remember_columns, row_labels
 from forwhom.core.design import Design
 from forwhom.core.errors import InputError
 from forwhom.core.estimate import intervals_frame
+from forwhom.core.row_order import check_row_order
 from forwhom.core.seeds import RandomState, to_seed
-from forwhom.data.features import Column, Features
+from forwhom.data.features import Features
 from forwhom.files.columns import numbers
 from forwhom.forest.grow import Binned, grow
 
 
-class RegressionForest(RegressorMixin, BaseEstimator):
+class RegressionForest(RegressorMixin, TableEstimator):
     """An honest forest for a mean, with missing values, categories, weights and clusters.
 
     With `oob_score`, `oob_prediction_` holds the training rows' out-of-bag predictions.
     """
-
-    columns_: tuple[Column, ...]
 
     def __init__(
         self,
@@ -44,7 +43,13 @@ class RegressionForest(RegressorMixin, BaseEstimator):
         self, X: Any, y: Any, sample_weight: Any = None, cluster: Any = None, strata: Any = None
     ) -> Self:
         features = Features.of(X)
+        if y is None:
+            raise InputError("A forest requires y to be passed, but the target y is None.")
+        if len(features) == 1:
+            raise InputError("A forest cannot learn from one sample. Add rows.")
+        check_row_order(X=X, sample_weight=sample_weight, cluster=cluster, strata=strata)
         target = numbers(one_per_row(y, X, "y"))
+        column_or_1d(y, warn=True)  # scikit-learn's usual warning of a y with two dimensions
         if gaps := int(np.isnan(target).sum()):
             raise InputError(f"y is missing in {gaps} rows. Remove those rows.")
         grown = grow(
@@ -69,6 +74,6 @@ class RegressionForest(RegressorMixin, BaseEstimator):
 
     def predict_interval(self, X: Any) -> pd.DataFrame:
         """Estimate, standard error and 95% interval of the mean at each row."""
-        check_is_fitted(self)
-        found = self.trees_.predict(Features.like(self.columns_, X), self.n_jobs)
+        features = self._new_rows(X)
+        found = self.trees_.predict(features, self.n_jobs)
         return intervals_frame(found.estimate, np.sqrt(found.variance)).set_axis(row_labels(X))

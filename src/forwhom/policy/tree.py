@@ -6,18 +6,18 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from forwhom.cohort.bins import MAX_BINS
-from forwhom.cohort.fitting import remember_columns
+from forwhom.cohort.fitting import TableEstimator, remember_columns
 from forwhom.cohort.tree import Node
 from forwhom.core.arguments import check_count
 from forwhom.core.design import Design
 from forwhom.core.errors import InputError
 from forwhom.core.result import Result
-from forwhom.data.features import Column, Features, as_table
-from forwhom.files.columns import numbers
+from forwhom.core.row_order import check_row_order
+from forwhom.data.features import Features, as_table
+from forwhom.files.columns import as_frame, numbers
 from forwhom.forest.splits import Grid
 from forwhom.policy import budget, search
 from forwhom.policy.effort import MAX_LEVELS, Effort
@@ -44,7 +44,7 @@ class PolicyRules(Result):
         return "\n".join(self.sentences())
 
 
-class PolicyTree(BaseEstimator):
+class PolicyTree(TableEstimator):
     """The tree with the highest total reward: exact to depth 3, and by look-ahead beyond.
 
     Parameters
@@ -66,8 +66,6 @@ class PolicyTree(BaseEstimator):
     exact_ : Whether no tree on the data's own values does better. If not, `caveats_` says why.
     grid_ : The cuts tried, for each column that has more than `max_bins` values.
     """
-
-    columns_: tuple[Column, ...]
 
     def __init__(
         self,
@@ -93,6 +91,7 @@ class PolicyTree(BaseEstimator):
     def fit(self, X: Any, rewards: Any, sample_weight: Any = None) -> Self:
         """`rewards` are rows by actions, larger being better. Column names name the actions."""
         self._check_settings()
+        check_row_order(X=X, rewards=rewards, sample_weight=sample_weight)
         features = Features.of(X)
         actions, net = self._net_rewards(rewards, len(features))
         weights = Design.of(len(features), sample_weight).weights
@@ -117,16 +116,17 @@ class PolicyTree(BaseEstimator):
 
     def predict(self, X: Any) -> np.ndarray:
         """Each row's action, as a position among the columns of the rewards."""
-        check_is_fitted(self)
-        return self.rules_.root.actions(Features.like(self.columns_, X))
+        features = self._new_rows(X)
+        return self.rules_.root.actions(features)
 
     def apply(self, X: Any) -> np.ndarray:
         """Each row's leaf, as a position among the rules."""
-        check_is_fitted(self)
-        return self.rules_.root.assign(Features.like(self.columns_, X))
+        features = self._new_rows(X)
+        return self.rules_.root.assign(features)
 
     def score(self, X: Any, rewards: Any, sample_weight: Any = None) -> float:
         """The mean reward, less costs. On the rows that the tree was fitted on, it flatters."""
+        check_row_order(X=X, rewards=rewards, sample_weight=sample_weight)
         chosen = self.predict(X)
         net = self._net_rewards(rewards, len(chosen))[1]
         weights = Design.of(len(chosen), sample_weight).weights
@@ -146,7 +146,7 @@ class PolicyTree(BaseEstimator):
             raise InputError(f"The budget is {self.budget!r}. Give a share above 0 and up to 1.")
 
     def _net_rewards(self, rewards: Any, n_rows: int) -> tuple[tuple[str, ...], np.ndarray]:
-        shape = np.shape(rewards)
+        shape = np.shape(rewards := as_frame(rewards))
         if len(shape) != 2 or shape[0] != n_rows or shape[1] < 2 or not n_rows:
             raise InputError(
                 f"The rewards have shape {shape}, and X has {n_rows} rows. Give one row for each "

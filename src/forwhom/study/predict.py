@@ -2,6 +2,7 @@
 
 import copy
 import os
+import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -17,6 +18,7 @@ import pyarrow.parquet
 from sklearn.base import BaseEstimator
 
 from forwhom.cohort.checks import ID_NAME
+from forwhom.cohort.fitting import UnfamiliarValuesWarning
 from forwhom.core.atomic import check_replaceable, replacing
 from forwhom.core.errors import InputError
 from forwhom.core.model_file import load
@@ -102,7 +104,9 @@ def _parts(
         if not ids:
             names = pd.DataFrame({"row": counts.rows + 1 + np.arange(len(features))})
         counts.rows += len(features)
-        yield pd.concat([names, _answers(model, people, options.horizon), flags], axis=1)
+        with warnings.catch_warnings(action="ignore", category=UnfamiliarValuesWarning):  # counted
+            answers = _answers(model, people, options.horizon)
+        yield pd.concat([names, answers, flags], axis=1)
 
 
 def _stored_name(name: str, names: Sequence[str]) -> str:
@@ -156,6 +160,8 @@ def _answers(model: Any, people: pd.DataFrame, horizon: float | None) -> pd.Data
     if hasattr(model, "rules_"):
         leaves = model.rules_.to_frame()[["action", "rule"]].astype("string")
         return leaves.iloc[model.apply(people)].reset_index(drop=True)
+    if not hasattr(model, "predict_interval"):
+        return pd.DataFrame({"estimate": model.predict(people)})
     answers = getattr(model, "predict_frame", model.predict_interval)(people)
     if answers.columns.nlevels > 1:
         answers.columns = [f"{arm}: {figure}" for arm, figure in answers.columns]
