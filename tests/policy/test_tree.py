@@ -157,7 +157,8 @@ def test_rules_read_in_the_datas_own_words():
     assert "If age is 60 or more and ward is A or C: operate." in repr(tree.rules_)
     assert len(tree.rules_.to_frame()) == 3
     new = pd.DataFrame({"ward": ["A", "A", "Z"], "age": [61, np.nan, 20]})
-    assert tree.predict(new).tolist() == [1, 0, 0]
+    with pytest.warns(fw.ForwhomWarning, match="never saw, such as 'Z'"):
+        assert tree.predict(new).tolist() == [1, 0, 0]
     assert repr(fw.PolicyTree(cost=1.5).fit(table, rewards).rules_) == "For everyone: wait."
 
 

@@ -8,7 +8,9 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
+import pandas as pd
 
+from forwhom.cohort.cohort import benefit_sign
 from forwhom.core.design import Design
 from forwhom.core.errors import InputError
 from forwhom.core.estimate import Estimate
@@ -44,6 +46,14 @@ class Scores:
     @property
     def is_risk(self) -> bool:
         return self.kind == "binary"
+
+    def benefit_sign(self, better: str) -> int:
+        """+1 if a higher score is good. For a time to event, `better` speaks of the event."""
+        return benefit_sign(better) * (-1 if self.kind == "time" else 1)
+
+    def labelled(self, index: pd.Index | None) -> Self:
+        """With the labels of the user's rows, against which later arguments are checked."""
+        return replace(self, design=replace(self.design, index=index))
 
     @property
     def effect_bounds(self) -> tuple[float, float]:

@@ -67,7 +67,7 @@ def compare_learners(
     scores = one_contrast(scores)
     if not predictions:
         raise InputError("Give at least one model's predictions.")
-    sign, design = benefit_sign(better), scores.design
+    sign, design = scores.benefit_sign(better), scores.design
     named = {name: np.asarray(each, float) for name, each in predictions.items()}
     areas = [linearized_area(sign * scores.effect, sign * each, design) for each in named.values()]
     qini = {name: design.estimate(*area) for name, area in zip(named, areas, strict=True)}

@@ -13,12 +13,14 @@ from sklearn.utils.validation import check_is_fitted
 from forwhom.adjust.models import fit_learner
 from forwhom.adjust.scores import Scores, one_contrast
 from forwhom.cohort.cohort import benefit_sign, is_binary
-from forwhom.cohort.fitting import one_per_row, remember_columns
+from forwhom.cohort.fitting import TableEstimator, chosen_columns, one_per_row, remember_columns
+from forwhom.core.auc import linearized_auc
 from forwhom.core.design import Design
 from forwhom.core.errors import InputError
 from forwhom.core.estimate import Estimate, critical_value, estimates_frame
 from forwhom.core.parallel import serial_blas
 from forwhom.core.result import Result
+from forwhom.core.row_order import check_row_order
 from forwhom.core.seeds import RandomState, to_seed
 from forwhom.data.features import Features
 from forwhom.effects.comparison import Agreement
@@ -27,7 +29,7 @@ from forwhom.effects.stepwise import select_stepwise
 from forwhom.files.columns import numbers
 
 
-class RiskModel(BaseEstimator):
+class RiskModel(TableEstimator):
     """L2-penalised logistic regression of a 0/1 outcome, or ridge regression of an amount.
 
     It reads the `factors`, or every column, and with `stepwise` chooses among them.
@@ -48,12 +50,14 @@ class RiskModel(BaseEstimator):
         self, X: Any, y: Any, *, sample_weight: Any = None, cluster: Any = None, strata: Any = None
     ) -> Self:
         """People whose `y` is missing are not learnt from."""
+        check_row_order(X=X, sample_weight=sample_weight, cluster=cluster, strata=strata)
         features, seed = Features.of(X), to_seed(self.random_state)
         target = numbers(one_per_row(y, X, "y"))
         if not (seen := ~np.isnan(target)).any():
             raise InputError("y is missing for everyone. Give the outcome to predict.")
         design = Design.of(len(target), sample_weight, cluster, strata).take(seen)
-        features, target = features.select(self.factors or features.names).take(seen), target[seen]
+        features = chosen_columns(features, self.factors, "factors").take(seen)
+        target = target[seen]
         remember_columns(self, features)
         self.selected_ = features.names
         if self.stepwise:
@@ -65,9 +69,9 @@ class RiskModel(BaseEstimator):
 
     def predict(self, X: Any) -> np.ndarray:
         """The chance of the event, or the expected amount."""
-        check_is_fitted(self, "model_")
+        features = self._new_rows(X)
         with serial_blas():
-            return self.model_.predict(Features.like(self.columns_, X).select(self.selected_))
+            return self.model_.predict(features.select(self.selected_))
 
 
 @serial_blas()
@@ -83,17 +87,12 @@ def auroc(y: Any, predicted: Any, design: Design | None = None) -> Estimate:
         raise InputError("Give one finite prediction for each outcome.")
     if not is_binary(y[seen]) or len(np.unique(y[seen & (design.weights > 0)])) < 2:
         raise InputError("An AUROC needs outcomes of 0 and 1, and some of each.")
-    tier = np.unique(predicted, return_inverse=True)[1]
-    cases, controls = (np.bincount(tier, design.weights * (y == k)) for k in (1, 0))
-    outranks = (np.cumsum(controls) - controls / 2) / controls.sum()
-    outranked = 1 - (np.cumsum(cases) - cases / 2) / cases.sum()
-    area, own = design.linearize(outranks[tier], y == 1)
-    influence = own + design.linearize(outranked[tier], y == 0)[1]
+    area, influence = linearized_auc(predicted, y == 1, y == 0, design)
     excess, df = design.estimate(area - 0.5, influence, seen), design.degrees_of_freedom(seen)
     inside = np.clip(area, 1e-9, 1 - 1e-9)
     margin = critical_value(df) * excess.se / (inside * (1 - inside))
     lower, upper = expit(logit(inside) + np.array([-margin, margin])).tolist()
-    p_value = excess.p_value if len(cases) > 1 else 1.0
+    p_value = excess.p_value if np.ptp(predicted) > 0 else 1.0
     return Estimate(area, excess.se, min(lower, area), max(upper, area), p_value)
 
 
@@ -120,7 +119,7 @@ def risk_against_response(
 ) -> RiskAgainstResponse:
     """Compare two orders of treating: best predicted `effect`, and worst predicted `outcome`."""
     scores = one_contrast(scores)
-    sign, design = benefit_sign(better), scores.design
+    sign, design = scores.benefit_sign(better), scores.design
     rankings = {"benefit": sign * np.asarray(effect, float), "risk": -sign * np.asarray(outcome)}
     benefit = sign * scores.effect
     areas = [design.estimate(*linearized_area(benefit, r, design)) for r in rankings.values()]

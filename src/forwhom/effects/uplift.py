@@ -58,13 +58,10 @@ def uplift(
     n_jobs: int | None = -1,
     random_state: RandomState = 0,
 ) -> Uplift:
-    """Judge `predicted` effects, which must come from a model of other people, on these scores.
-
-    For a time to event the scores are event-free time, so `better` is usually "higher".
-    """
+    """Judge `predicted` effects, which must come from a model of other people, on these scores."""
     scores = one_contrast(scores)
     check_count("draws", draws, 2)
-    sign, design, seed = benefit_sign(better), scores.design, to_seed(random_state)
+    sign, design, seed = scores.benefit_sign(better), scores.design, to_seed(random_state)
     priority = sign * np.asarray(predicted, float)
     qini = design.estimate(*linearized_area(sign * scores.effect, priority, design))
     order = np.argsort(-priority, kind="stable")

@@ -4,9 +4,11 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 
 from forwhom.cohort.roles import choose_columns
 from forwhom.core.estimate import Estimate
+from forwhom.core.result import Result
 from forwhom.effects.causal_forest import CausalForest
 from forwhom.effects.comparison import Agreement, LearnerComparison, compare_learners
 from forwhom.effects.learners import DMLLearner, DRLearner, ForestDML
@@ -48,8 +50,8 @@ class Risk:
         return {"factors": self.factors, "auroc": self.auroc, **vars(self.against_response)}
 
 
-@dataclass(frozen=True, eq=False)
-class Responders:
+@dataclass(frozen=True, eq=False, repr=False)
+class Responders(Result):
     """Everything here was fitted on the discovery people and judged on the confirmation people.
 
     `predictions` are each learner's effects for the latter, and `selected` the stepwise modifiers.
@@ -72,6 +74,9 @@ class Responders:
     @property
     def best_ranking(self) -> Literal["effect", "risk"] | None:
         return better_ranking([each.against_response for each in self.risks.values()], self.alpha)
+
+    def to_frame(self) -> pd.DataFrame:
+        return self.learners.to_frame()
 
     def to_dict(self) -> dict[str, Any]:
         learners = self.learners
@@ -105,7 +110,7 @@ class Responders:
 def run(stage: Stage) -> Responders:
     """`stage` is one arm against the reference."""
     options, judged, model = stage.options, stage.confirmation, stage.effect_models[0]
-    better: Literal["lower", "higher"] = "higher" if stage.benefit_sign > 0 else "lower"
+    better = judged.cohort.outcome.better
     work: dict[str, Any] = {"n_jobs": options.jobs, "random_state": stage.seed("responders")}
     left_out = stress.left_out(stage, options.leave_out) if options.leave_out else None
     models = {STACK: model, **_rivals(stage, work)}
