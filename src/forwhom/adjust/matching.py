@@ -12,6 +12,7 @@ from forwhom.core.design import Design
 from forwhom.core.errors import InputError
 from forwhom.core.parallel import serial_blas
 from forwhom.core.result import Result
+from forwhom.core.row_order import check_row_order
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -73,7 +74,34 @@ def match(
 
     With replacement, controls tied with a chosen one are all taken. Without, pairs are formed
     greedily from the highest propensity down, where controls are scarcest.
+
+    Parameters
+    ----------
+    treatment : array
+        Each person's arm, from 0.
+    propensity : array
+        The chance of arm 1, or people by arms.
+    neighbours : int, default 1
+        The number of controls for each treated person.
+    caliper : float, default 0.2
+        The widest gap allowed, in standard deviations of the logit.
+    replace : bool, default True
+        Whether a control may serve more than once.
+    sample_weight : array, optional
+        Sampling weights.
+
+    Returns
+    -------
+    Matching
+        The matches, with `weights` for `balance`.
+
+    Examples
+    --------
+    >>> matching = fw.match([0, 0, 1, 1], [0.2, 0.6, 0.21, 0.61])
+    >>> matching.weights.shape
+    (4,)
     """
+    check_row_order(treatment=treatment, propensity=propensity, sample_weight=sample_weight)
     arm, chances = arms_and_chances(treatment, propensity)
     if chances.shape[1] != 2:
         raise InputError("Matching needs two arms. Keep the reference arm and one other.")

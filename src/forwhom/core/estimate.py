@@ -18,7 +18,26 @@ def critical_value(df: float = np.inf) -> float:
 
 @dataclass(frozen=True, repr=False)
 class Estimate:
-    """An estimate, its standard error, its 95% interval and the two-sided p-value of no effect."""
+    """An estimate, its standard error, its 95% interval and the two-sided p-value of no effect.
+
+    Parameters
+    ----------
+    estimate : float
+        The value.
+    se : float
+        Its standard error.
+    lower : float
+        The lower 95% limit.
+    upper : float
+        The upper 95% limit.
+    p_value : float
+        Two-sided, against no effect.
+
+    Examples
+    --------
+    >>> fw.Estimate.from_se(2.0, 0.5)
+    2 (95% CI 1.02 to 2.98, p = 6.3e-05)
+    """
 
     estimate: float
     se: float

@@ -24,7 +24,21 @@ _WHAT = "a forwhom model"
 
 
 def save(model: Any, path: str | os.PathLike) -> None:
-    """Write a fitted model, without its per-person results. Only another model is replaced."""
+    """Write a fitted model, without its per-person results. Only another model is replaced.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted estimator of forwhom's, or a study's `model`.
+    path : path
+        The file to write.
+
+    Examples
+    --------
+    >>> from forwhom.data import simulate
+    >>> people = simulate.study("trial", 300, p=5)
+    >>> fw.save(fw.RiskModel("x0").fit(people, people["y"]), "risk.fw")
+    """
     name = type(model).__name__
     if not (tag_of(type(model)) and hasattr(model, "fit")):
         raise InputError(
@@ -55,7 +69,26 @@ def check_model_path(path: str | os.PathLike) -> None:
 
 
 def load(path: str | os.PathLike) -> Any:
-    """Open a model that `save` wrote, in this version of forwhom or an earlier one."""
+    """Open a model that `save` wrote, in this version of forwhom or an earlier one.
+
+    Parameters
+    ----------
+    path : path
+        The model file. Loading runs no code from it.
+
+    Returns
+    -------
+    estimator
+        The fitted model, without its per-person results.
+
+    Examples
+    --------
+    >>> from forwhom.data import simulate
+    >>> people = simulate.study("trial", 300, p=5)
+    >>> fw.save(fw.RiskModel("x0").fit(people, people["y"]), "risk.fw")
+    >>> fw.load("risk.fw")
+    RiskModel(factors='x0')
+    """
     path = Path(path).expanduser()
     if not path.is_file():
         raise InputError(f"There is no model file {path}. Check its name and folder.")

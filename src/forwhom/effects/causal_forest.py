@@ -22,6 +22,39 @@ class CausalForest(EffectModel):
     rows of each arm. Outcome and treatment are first centred, by default on a blend of a linear
     model and a forest a quarter the size. `propensity_model` and `outcome_model` take any
     scikit-learn learner instead, and the former also a trial's known chance of treatment.
+
+    Parameters
+    ----------
+    n_trees : int, default 2000
+        The number of trees.
+    min_leaf : int, default 5
+        The fewest rows of each arm on either side of a split.
+    modifiers : str or list of str, optional
+        The columns along which the effect may vary. By default, all.
+    propensity_model : estimator, float or array, optional
+        A scikit-learn classifier of the treatment, or a trial's known chance of it.
+    outcome_model : estimator, optional
+        A scikit-learn learner of the outcome.
+    n_jobs : int, default -1
+        Threads to use, or -1 for every core. It changes no number.
+    random_state : int, default 0
+        The same seed gives the same numbers.
+
+    Attributes
+    ----------
+    effects_ : DataFrame
+        Each training row's held-out effect, under the index of `X`.
+    scores_ : Scores
+        The doubly robust scores, for `scores_.average()` and the functions that take scores.
+
+    Examples
+    --------
+    >>> from forwhom.data import simulate
+    >>> people = simulate.study("trial", 300, p=5)
+    >>> X, y, w = people.filter(like="x"), people["y"], people["w"]
+    >>> model = fw.CausalForest(n_trees=100).fit(X, y, treatment=w)
+    >>> list(model.predict_interval(X.head(3)))
+    ['estimate', 'se', 'lower', 'upper']
     """
 
     def __init__(

@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 from forwhom.adjust.scores import Scores, one_contrast
-from forwhom.cohort.cohort import benefit_sign
 from forwhom.core.design import Design
 from forwhom.core.errors import InputError
 from forwhom.core.estimate import ALPHA, Estimate, estimates_frame
 from forwhom.core.multiplicity import Correction, correct
 from forwhom.core.parallel import serial_blas
 from forwhom.core.result import Result
+from forwhom.core.row_order import check_row_order
 from forwhom.core.seeds import RandomState, to_seed
 from forwhom.effects.curves import linearized_area
 
@@ -63,7 +63,38 @@ def compare_learners(
     correction: Correction = "romano-wolf",
     random_state: RandomState = 0,
 ) -> LearnerComparison:
-    """`predictions` are named effects for the people of `scores`, from models of other people."""
+    """Judge several models' predicted effects on the same people, allowing for their number.
+
+    Parameters
+    ----------
+    scores : Scores
+        A fitted model's `scores_`, which carry its weights, clusters and strata.
+    predictions : dict
+        Named effects for the people of `scores`, from models of other people.
+    better : {"lower", "higher"}
+        Which way the outcome is better. For a time to event it speaks of the event, as in
+        `analyze`.
+    correction : {"romano-wolf", "holm", "bonferroni"}, default "romano-wolf"
+        How p-values allow for their number.
+    random_state : int, default 0
+        The same seed gives the same numbers.
+
+    Returns
+    -------
+    LearnerComparison
+        Each model's Qini, and how far the models agree.
+
+    Examples
+    --------
+    >>> from forwhom.data import simulate
+    >>> people = simulate.study("trial", 300, p=5)
+    >>> X, y, w = people.filter(like="x"), people["y"], people["w"]
+    >>> scores = fw.DRLearner(propensity_model=0.5).fit(X, y, w).scores_
+    >>> rivals = {"truth": people["tau"], "guess": X["x4"]}
+    >>> list(fw.compare_learners(scores, rivals, better="higher").qini)
+    ['truth', 'guess']
+    """
+    check_row_order(scores=scores, predictions=predictions)
     scores = one_contrast(scores)
     if not predictions:
         raise InputError("Give at least one model's predictions.")

@@ -17,6 +17,7 @@ from forwhom.core.estimate import Estimate, estimates_frame
 from forwhom.core.multiplicity import band_multiplier
 from forwhom.core.parallel import serial_blas
 from forwhom.core.result import Result
+from forwhom.core.row_order import check_row_order
 
 Area = Literal["qini", "autoc"]
 
@@ -60,7 +61,33 @@ class TargetingCurves(Result):
 def targeting_curves(
     benefit: Any, priority: Any, design: Design | None = None, min_size: int = MIN_PEOPLE
 ) -> TargetingCurves:
-    """The curves start at the first share that holds `min_size` people."""
+    """The TOC and Qini curves of treating people in an order, with their bands.
+
+    Parameters
+    ----------
+    benefit : array
+        Doubly robust scores, such as `scores.effect`, signed so that more is better.
+    priority : array
+        The order of treating, highest first.
+    design : Design, optional
+        The weights, clusters and strata, such as `scores.design`.
+    min_size : int, default 30
+        The curves start at the first share that holds this many people.
+
+    Returns
+    -------
+    TargetingCurves
+        The curves and the areas under them.
+
+    Examples
+    --------
+    >>> from forwhom.data import simulate
+    >>> people = simulate.study("trial", 300, p=5)
+    >>> X, y, w = people.filter(like="x"), people["y"], people["w"]
+    >>> scores = fw.DRLearner(propensity_model=0.5).fit(X, y, w).scores_
+    >>> curves = fw.targeting_curves(scores.effect, people["tau"], scores.design)
+    """
+    check_row_order(benefit=benefit, priority=priority, design=design)
     ranking = _Ranking(benefit, priority, design)
     design = ranking.design
     shares = np.arange(1, POINTS + 1) / POINTS

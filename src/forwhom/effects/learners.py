@@ -56,6 +56,39 @@ class DMLLearner(EffectModel):
     scikit-learn regressor that takes sample weights. With `stepwise`, modifiers are chosen afresh
     in every fold, so that `effects_` stays honest. `selected_` has the choice on everyone. No
     interval would allow for that choice, so there are none.
+
+    Parameters
+    ----------
+    final_model : {"ols", "ridge"} or regressor, default "ols"
+        The model of the effect.
+    stepwise : bool, default False
+        Whether to choose among the modifiers.
+    modifiers : str or list of str, optional
+        The columns along which the effect may vary. By default, all.
+    propensity_model : estimator, float or array, optional
+        A scikit-learn classifier of the treatment, or a trial's known chance of it.
+    outcome_model : estimator, optional
+        A scikit-learn learner of the outcome.
+    n_jobs : int, default -1
+        Threads to use, or -1 for every core. It changes no number.
+    random_state : int, default 0
+        The same seed gives the same numbers.
+
+    Attributes
+    ----------
+    effects_ : DataFrame
+        Each training row's held-out effect, under the index of `X`.
+    scores_ : Scores
+        The doubly robust scores, for `scores_.average()` and the functions that take scores.
+
+    Examples
+    --------
+    >>> from forwhom.data import simulate
+    >>> people = simulate.study("trial", 300, p=5)
+    >>> X, y, w = people.filter(like="x"), people["y"], people["w"]
+    >>> model = fw.DMLLearner(modifiers="x0").fit(X, y, treatment=w)
+    >>> model.coefficients_.names
+    ('(intercept)', 'x0')
     """
 
     def __init__(
@@ -148,6 +181,39 @@ class DRLearner(DMLLearner):
 
     It has the options of `DMLLearner`. It weighs everyone alike, where that one favours people
     whose treatment could have gone either way. So it is noisier where overlap is poor.
+
+    Parameters
+    ----------
+    final_model : {"ols", "ridge"} or regressor, default "ols"
+        The model of the effect.
+    stepwise : bool, default False
+        Whether to choose among the modifiers.
+    modifiers : str or list of str, optional
+        The columns along which the effect may vary. By default, all.
+    propensity_model : estimator, float or array, optional
+        A scikit-learn classifier of the treatment, or a trial's known chance of it.
+    outcome_model : estimator, optional
+        A scikit-learn learner of the outcome.
+    n_jobs : int, default -1
+        Threads to use, or -1 for every core. It changes no number.
+    random_state : int, default 0
+        The same seed gives the same numbers.
+
+    Attributes
+    ----------
+    effects_ : DataFrame
+        Each training row's held-out effect, under the index of `X`.
+    scores_ : Scores
+        The doubly robust scores, for `scores_.average()` and the functions that take scores.
+
+    Examples
+    --------
+    >>> from forwhom.data import simulate
+    >>> people = simulate.study("trial", 300, p=5)
+    >>> X, y, w = people.filter(like="x"), people["y"], people["w"]
+    >>> model = fw.DRLearner().fit(X, y, treatment=w)
+    >>> list(model.predict_interval(X.head(3)))
+    ['estimate', 'se', 'lower', 'upper']
     """
 
     def _learners(self) -> Learners:
@@ -162,6 +228,39 @@ class ForestDML(EffectModel):
 
     Unlike `CausalForest`, it centres on the full cross-fitted blend of nuisance models, and its
     leaves are larger, which suits weak signals.
+
+    Parameters
+    ----------
+    n_trees : int, default 1000
+        The number of trees.
+    min_leaf : int, default 15
+        The fewest rows of each arm on either side of a split.
+    modifiers : str or list of str, optional
+        The columns along which the effect may vary. By default, all.
+    propensity_model : estimator, float or array, optional
+        A scikit-learn classifier of the treatment, or a trial's known chance of it.
+    outcome_model : estimator, optional
+        A scikit-learn learner of the outcome.
+    n_jobs : int, default -1
+        Threads to use, or -1 for every core. It changes no number.
+    random_state : int, default 0
+        The same seed gives the same numbers.
+
+    Attributes
+    ----------
+    effects_ : DataFrame
+        Each training row's held-out effect, under the index of `X`.
+    scores_ : Scores
+        The doubly robust scores, for `scores_.average()` and the functions that take scores.
+
+    Examples
+    --------
+    >>> from forwhom.data import simulate
+    >>> people = simulate.study("trial", 300, p=5)
+    >>> X, y, w = people.filter(like="x"), people["y"], people["w"]
+    >>> model = fw.ForestDML(n_trees=100).fit(X, y, treatment=w)
+    >>> list(model.predict_interval(X.head(3)))
+    ['estimate', 'se', 'lower', 'upper']
     """
 
     def __init__(

@@ -7,12 +7,10 @@ from typing import Any, Literal, Self
 import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
-from sklearn.base import BaseEstimator
-from sklearn.utils.validation import check_is_fitted
 
 from forwhom.adjust.models import fit_learner
 from forwhom.adjust.scores import Scores, one_contrast
-from forwhom.cohort.cohort import benefit_sign, is_binary
+from forwhom.cohort.cohort import is_binary
 from forwhom.cohort.fitting import TableEstimator, chosen_columns, one_per_row, remember_columns
 from forwhom.core.auc import linearized_auc
 from forwhom.core.design import Design
@@ -32,7 +30,22 @@ from forwhom.files.columns import numbers
 class RiskModel(TableEstimator):
     """L2-penalised logistic regression of a 0/1 outcome, or ridge regression of an amount.
 
-    It reads the `factors`, or every column, and with `stepwise` chooses among them.
+    Parameters
+    ----------
+    factors : str or list of str, optional
+        The columns to read. By default, all.
+    stepwise : bool, default False
+        Whether to choose among them. `selected_` then has the choice.
+    random_state : int, default 0
+        The same seed gives the same numbers.
+
+    Examples
+    --------
+    >>> from forwhom.data import simulate
+    >>> people = simulate.study("trial", 300, p=5)
+    >>> model = fw.RiskModel(["x0", "x1"]).fit(people, people["y"] > 0)
+    >>> model.predict(people).shape
+    (300,)
     """
 
     def __init__(
@@ -80,7 +93,27 @@ def auroc(y: Any, predicted: Any, design: Design | None = None) -> Estimate:
 
     The error is DeLong's under the design, the interval is made on the logit scale, and the p-value
     tests a half. People whose `y` is missing are left out.
+
+    Parameters
+    ----------
+    y : array
+        Outcomes of 0 and 1.
+    predicted : array
+        Each person's predicted risk.
+    design : Design, optional
+        The weights, clusters and strata, such as `scores.design`.
+
+    Returns
+    -------
+    Estimate
+        The area under the ROC curve.
+
+    Examples
+    --------
+    >>> fw.auroc([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8]).estimate
+    0.75
     """
+    check_row_order(y=y, predicted=predicted, design=design)
     y, predicted = np.asarray(y, float), np.asarray(predicted, float)
     design, seen = design or Design.of(len(y)), ~np.isnan(y)
     if y.shape != predicted.shape or not np.isfinite(predicted).all():
@@ -117,7 +150,34 @@ class RiskAgainstResponse(Result):
 def risk_against_response(
     scores: Scores, effect: Any, outcome: Any, better: Literal["lower", "higher"]
 ) -> RiskAgainstResponse:
-    """Compare two orders of treating: best predicted `effect`, and worst predicted `outcome`."""
+    """Compare two orders of treating: best predicted `effect`, and worst predicted `outcome`.
+
+    Parameters
+    ----------
+    scores : Scores
+        A fitted model's `scores_`, which carry its weights, clusters and strata.
+    effect : array
+        Each person's predicted effect, from a model of other people.
+    outcome : array
+        Each person's predicted outcome. For a time to event, their event-free time.
+    better : {"lower", "higher"}
+        Which way the outcome is better. For a time to event it speaks of the event, as in
+        `analyze`.
+
+    Returns
+    -------
+    RiskAgainstResponse
+        The Qini of each order, and their paired difference.
+
+    Examples
+    --------
+    >>> from forwhom.data import simulate
+    >>> people = simulate.study("trial", 300, p=5)
+    >>> X, y, w = people.filter(like="x"), people["y"], people["w"]
+    >>> scores = fw.DRLearner(propensity_model=0.5).fit(X, y, w).scores_
+    >>> found = fw.risk_against_response(scores, people["tau"], X["x2"], better="higher")
+    """
+    check_row_order(scores=scores, effect=effect, outcome=outcome)
     scores = one_contrast(scores)
     sign, design = scores.benefit_sign(better), scores.design
     rankings = {"benefit": sign * np.asarray(effect, float), "risk": -sign * np.asarray(outcome)}

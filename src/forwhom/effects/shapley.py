@@ -21,6 +21,7 @@ from forwhom.core.design import Design
 from forwhom.core.errors import ForwhomError, InputError
 from forwhom.core.parallel import parallel_map, serial_blas
 from forwhom.core.result import Result
+from forwhom.core.row_order import check_row_order
 from forwhom.core.seeds import RandomState, generator, sample_rows, to_seed
 from forwhom.data.features import Features
 
@@ -96,11 +97,40 @@ def explain(
     n_jobs: int | None = -1,
     random_state: RandomState = 0,
 ) -> Explanation:
-    """One value for each row of X and each column that the model reads.
+    """Shapley values: one for each row and each column, which add up to the prediction.
 
-    People are compared with the `background` table, or with X itself under its `sample_weight`.
-    More `draws` cost more, and bring the values closer to exact where columns interact.
+    Parameters
+    ----------
+    model : estimator
+        A fitted model of one effect or mean.
+    X : DataFrame or array
+        The people to explain.
+    background : DataFrame or array, optional
+        The people to compare them with. By default, X itself.
+    sample_weight : array, optional
+        Sampling weights of the rows of X.
+    draws : int, optional
+        More cost more, and bring the values closer to exact where columns interact.
+    n_jobs : int, default -1
+        Threads to use, or -1 for every core. It changes no number.
+    random_state : int, default 0
+        The same seed gives the same numbers.
+
+    Returns
+    -------
+    Explanation
+        The `values`, under the index of X, and each column's `importance`.
+
+    Examples
+    --------
+    >>> from forwhom.data import simulate
+    >>> people = simulate.study("trial", 300, p=5)
+    >>> X, y, w = people.filter(like="x"), people["y"], people["w"]
+    >>> model = fw.DMLLearner().fit(X, y, treatment=w)
+    >>> fw.explain(model, X.head(10)).values.shape
+    (10, 5)
     """
+    check_row_order(X=X, sample_weight=sample_weight)
     check_is_fitted(model, "columns_")
     if getattr(model, "arm_models_", None):
         raise InputError("This model has several arms. Explain one of model.arm_models_.")

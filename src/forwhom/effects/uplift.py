@@ -11,12 +11,12 @@ import pandas as pd
 
 from forwhom.adjust.arm_scores import ArmScores
 from forwhom.adjust.scores import Contrast, Scores, one_contrast
-from forwhom.cohort.cohort import benefit_sign
 from forwhom.core.arguments import check_count
 from forwhom.core.estimate import Estimate, estimates_frame
 from forwhom.core.jit import kernel
 from forwhom.core.parallel import parallel_map, serial_blas
 from forwhom.core.result import Result
+from forwhom.core.row_order import check_row_order
 from forwhom.core.seeds import RandomState, generator, to_seed
 from forwhom.effects.curves import MIN_PEOPLE, POINTS, linearized_area
 
@@ -58,7 +58,39 @@ def uplift(
     n_jobs: int | None = -1,
     random_state: RandomState = 0,
 ) -> Uplift:
-    """Judge `predicted` effects, which must come from a model of other people, on these scores."""
+    """Judge `predicted` effects, which must come from a model of other people, on these scores.
+
+    Parameters
+    ----------
+    scores : Scores
+        A fitted model's `scores_`, which carry its weights, clusters and strata.
+    predicted : array
+        Each person's predicted effect, from a model of other people.
+    better : {"lower", "higher"}
+        Which way the outcome is better. For a time to event it speaks of the event, as in
+        `analyze`.
+    draws : int, default 2000
+        The number of bootstrap draws.
+    n_jobs : int, default -1
+        Threads to use, or -1 for every core. It changes no number.
+    random_state : int, default 0
+        The same seed gives the same numbers.
+
+    Returns
+    -------
+    Uplift
+        The uplift curves, their AUUC and the Qini.
+
+    Examples
+    --------
+    >>> from forwhom.data import simulate
+    >>> people = simulate.study("trial", 300, p=5)
+    >>> X, y, w = people.filter(like="x"), people["y"], people["w"]
+    >>> scores = fw.DRLearner(propensity_model=0.5).fit(X, y, w).scores_
+    >>> fw.uplift(scores, people["tau"], better="higher", draws=200).n
+    300
+    """
+    check_row_order(scores=scores, predicted=predicted)
     scores = one_contrast(scores)
     check_count("draws", draws, 2)
     sign, design, seed = scores.benefit_sign(better), scores.design, to_seed(random_state)

@@ -22,7 +22,27 @@ from forwhom.forest.grow import Binned, grow
 class RegressionForest(RegressorMixin, TableEstimator):
     """An honest forest for a mean, with missing values, categories, weights and clusters.
 
-    With `oob_score`, `oob_prediction_` holds the training rows' out-of-bag predictions.
+    Parameters
+    ----------
+    n_trees : int, default 500
+        The number of trees.
+    min_leaf : int, default 5
+        The fewest rows on either side of a split.
+    oob_score : bool, default False
+        Whether to keep the out-of-bag `oob_prediction_` and its R-squared, `oob_score_`.
+    n_jobs : int, default -1
+        Threads to use, or -1 for every core. It changes no number.
+    random_state : int, default 0
+        The same seed gives the same numbers.
+
+    Examples
+    --------
+    >>> from forwhom.data import simulate
+    >>> people = simulate.study("trial", 300, p=5)
+    >>> X = people.filter(like="x")
+    >>> model = fw.RegressionForest(n_trees=100).fit(X, people["y"])
+    >>> list(model.predict_interval(X.head(3)))
+    ['estimate', 'se', 'lower', 'upper']
     """
 
     def __init__(

@@ -49,22 +49,42 @@ class PolicyTree(TableEstimator):
 
     Parameters
     ----------
-    depth : The most splits between the root and a leaf.
-    min_leaf_size : The fewest rows in a leaf.
-    cost : Taken from the reward of every action but the first; or one figure for each action.
-    budget : The largest weighted share of the rows that may get any action but the first.
-        Where it binds, the tree is exact to depth 2.
-    max_bins : A column with more values than this is cut at as many quantiles.
-    max_levels : A category with up to this many levels is split in every possible way. By default
-        it is as many as add little to the wait, and at least 5. A wider category tries the sets
-        that are best one or two levels above the leaves, and each level alone.
-    max_seconds : A search that would take longer on one core is refused at once.
+    depth : int, default 2
+        The most splits between the root and a leaf.
+    min_leaf_size : int, default 1
+        The fewest rows in a leaf.
+    cost : float or list of float, default 0.0
+        Taken from the reward of every action but the first; or one figure for each action.
+    budget : float, optional
+        The largest weighted share of the rows that may get any action but the first. Where it
+        binds, the tree is exact to depth 2.
+    max_bins : int, default 32
+        A column with more values than this is cut at as many quantiles.
+    max_levels : int, optional
+        A category with up to this many levels is split in every possible way. By default it is as
+        many as add little to the wait, and at least 5. A wider category tries the sets that are
+        best one or two levels above the leaves, and each level alone.
+    max_seconds : float, default 600.0
+        A search that would take longer on one core is refused at once.
+    n_jobs : int, default -1
+        Threads to use, or -1 for every core. It changes no number.
 
     Attributes
     ----------
-    rules_ : The tree, as sentences, a table and a diagram.
-    exact_ : Whether no tree on the data's own values does better. If not, `caveats_` says why.
-    grid_ : The cuts tried, for each column that has more than `max_bins` values.
+    rules_ : PolicyRules
+        The tree, as sentences, a table and a diagram.
+    exact_ : bool
+        Whether no tree on the data's own values does better. If not, `caveats_` says why.
+    grid_ : dict
+        The cuts tried, for each column that has more than `max_bins` values.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> X = pd.DataFrame({"age": [40, 50, 70, 80]})
+    >>> rewards = pd.DataFrame({"wait": 0, "treat": [-1, -1, 2, 2]})
+    >>> fw.PolicyTree(depth=1).fit(X, rewards).predict(X)
+    array([0, 0, 1, 1])
     """
 
     def __init__(

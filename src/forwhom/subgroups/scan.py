@@ -14,6 +14,7 @@ from forwhom.core.design import Design
 from forwhom.core.errors import InputError
 from forwhom.core.parallel import parallel_map, serial_blas
 from forwhom.core.result import Result
+from forwhom.core.row_order import check_row_order
 from forwhom.core.seeds import RandomState, generator, to_seed
 from forwhom.data.features import Features
 from forwhom.files.columns import numbers
@@ -81,7 +82,53 @@ def scan_subsets(
 
     With `replicates`, such as 999, the whole search is repeated on outcomes drawn from `expected`,
     for a p-value. That takes the rows as independent and `expected` as made from other data.
+
+    Parameters
+    ----------
+    X : DataFrame or array
+        Covariates, a row for each person. Text columns are categories, and gaps may stay.
+    y : array
+        Each row's outcome.
+    expected : float or array, optional
+        What `y` is expected to be.
+    direction : {"higher", "lower"}, default "higher"
+        Which way to look.
+    score : {"bernoulli", "gaussian", "poisson"}, optional
+        The likelihood.
+    restarts : int, default 10
+        The number of starts of the search.
+    penalty : float, default 0.0
+        More gives shorter rules.
+    min_size : int, default 1
+        The fewest rows in a subgroup.
+    n_subsets : int, default 1
+        How many subgroups to find, each among the rows that the earlier ones left.
+    replicates : int, default 0
+        The number of null searches behind a p-value.
+    variance : float or array, optional
+        The variance of `y`, for the Gaussian score.
+    sample_weight : array, optional
+        Sampling weights.
+    max_bins : int, default 20
+        The most bins for a number.
+    random_state : int, default 0
+        The same seed gives the same numbers.
+    n_jobs : int, default -1
+        Threads to use, or -1 for every core. It changes no number.
+
+    Returns
+    -------
+    Subset
+        The subgroup's `rule` and `score`.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> X = pd.DataFrame({"ward": ["East", "West"] * 20})
+    >>> print(fw.scan_subsets(X, [1, 0] * 20).rule)
+    ward is East
     """
+    check_row_order(X=X, y=y, expected=expected, variance=variance, sample_weight=sample_weight)
     features = Features.of(X)
     if not features.values.size:
         raise InputError("The covariates are empty. Give at least one row and one column.")
