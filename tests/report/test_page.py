@@ -1,8 +1,10 @@
 import csv
 import io
 import re
+from dataclasses import replace
 from xml.etree import ElementTree
 
+import docx
 import matplotlib
 import numpy as np
 import pandas as pd
@@ -15,7 +17,7 @@ from forwhom.core.errors import ForwhomError
 from forwhom.core.estimate import Estimate
 from forwhom.core.result import Result
 from forwhom.report import style
-from forwhom.report.blocks import Figure, Folded, Paragraph, Report, Section, Table
+from forwhom.report.blocks import Figure, Folded, Paragraph, Question, Report, Section, Table
 from forwhom.report.disclosure import Disclosure
 from forwhom.report.page import render
 from forwhom.report.plots import plot_figure
@@ -28,7 +30,7 @@ LABELS = ["<b>bold</b> & co", "$5 to $10", "=A1+B1", 'id="x" url(#y)', "年齢",
 def report_about(label):
     table = Table(label, label, pd.DataFrame({label: [label], "Effect (95% CI)": [EFFECT]}), label)
     figure = Figure(label, label, lambda ax: style.forest(ax, {label: EFFECT}, label), label)
-    folded = Folded(label, [figure])
+    folded = Folded(label, [replace(figure)])
     section = Section(label, label, [Paragraph(label, label), table, figure, folded], [label])
     return Report(label, [section], {label: label})
 
@@ -40,7 +42,13 @@ def test_a_label_stays_text_in_every_format(label):
     assert all(re.fullmatch(r"(\w+/)?[\w-]+\.\w+", name) for name in files)
     assert "<b>bold" not in files["report.html"]
     drawings = [text for name, text in files.items() if name.endswith(".svg")]
-    assert len(drawings) == files["report.html"].count("<svg") == 2
+    assert len(drawings) == 2
+    assert files["report.html"].count("<svg") == files["supplement.html"].count("<svg") == 1
+    word = docx.Document(io.BytesIO(files["report.docx"]))
+    assert word.tables[0].cell(1, 0).text == word.paragraphs[0].text == label.replace("\x07", "")
+    assert (
+        word.tables[0].cell(1, 1).text == "−1.50 (−1.99 to −1.01)" and len(word.inline_shapes) == 1
+    )
     assert label.replace("\x07", "") in ElementTree.fromstring(drawings[0]).itertext()
     (text,) = (text for name, text in files.items() if name.endswith(".csv"))
     heading, row = csv.reader(io.StringIO(text))
@@ -96,6 +104,38 @@ def test_long_methods_come_in_paragraphs_that_say_nothing_twice():
     html = render(Report("Why?", sections), Disclosure())["report.html"]
     paragraphs = re.findall(r'<p class="text">(.*?)</p>', html)
     assert [re.findall(r"Step (\d)", each) for each in paragraphs] == [["0", "1"], ["2", "3"]]
+
+
+def test_detail_goes_to_the_supplement_and_answers_gather_under_their_question():
+    def table(name, **more):
+        return Table(name, name, pd.DataFrame({"a": [name]}), **more)
+
+    sections = [
+        Section("t", "Trust", [table("aside")], ["Not far."], ["Checked."], Question.TRUST, True),
+        Section(
+            "a",
+            "Average",
+            [table("main"), table("more", folded=True)],
+            ["Yes."],
+            ["Fitted."],
+            Question.WORKS,
+        ),
+        Section("b", "Curves", [], ["Early on."], question=Question.WORKS),
+    ]
+    report = Report("Why?", sections)
+    assert report.answers() == {
+        "Does it work?": ["Yes.", "Early on."],
+        Question.TRUST: ["Not far."],
+    }
+    files = render(report, Disclosure())
+    captions = r"<b>(Table S?\d)\.</b> (\w+)"
+    assert re.findall(captions, files["report.html"]) == [("Table 1", "main")]
+    assert re.findall(captions, files["supplement.html"]) == [
+        ("Table S1", "aside"),
+        ("Table S2", "more"),
+    ]
+    assert "Checked." not in files["report.html"] and "Fitted." not in files["supplement.html"]
+    assert {f"tables/{name}.csv" for name in ("aside", "main", "more")} <= set(files)
 
 
 def test_rounding_an_overlap_never_shows_a_small_count():

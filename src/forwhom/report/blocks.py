@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import StrEnum
 from typing import Any, Literal
 
 import pandas as pd
@@ -34,7 +35,7 @@ class Table:
     """Also written to tables/<id>.csv. Cells are text, numbers, `Estimate`s or None.
 
     The frame's index is not shown. A first cell that starts with spaces is indented. A
-    `folded` table, of detail that a figure sums up, opens with a click, and in print.
+    `folded` table, of detail that a figure sums up, goes to the supplement.
 
     Four fields guard small counts. `counts` are the columns that count people, whose
     totals are taken to be known. `out_of` maps a count to the column that it is a part of, such as
@@ -70,7 +71,7 @@ class Figure:
 
 @dataclass(frozen=True, eq=False)
 class Folded:
-    """Detail for the analyst, or what was not confirmed. It opens with a click, and in print."""
+    """Detail for the analyst, or what was not confirmed. It goes to the supplement."""
 
     title: str
     blocks: Sequence[Block]
@@ -79,15 +80,30 @@ class Folded:
 Block = Heading | Paragraph | Bullets | Table | Figure | Folded
 
 
+class Question(StrEnum):
+    """What a reader asks of a study, in the order of the answers."""
+
+    WORKS = "Does it work?"
+    FOR_WHOM = "For whom?"
+    WHOM_TO_TREAT = "Whom to treat?"
+    HARM = "At what harm?"
+    TRUST = "How far to trust it?"
+
+
 @dataclass(frozen=True, eq=False)
 class Section:
-    """`answers` go to the top of the report, and `methods` into its methods paragraph."""
+    """`answers` go to the top of the paper, under their `question` or else under the title.
+
+    `methods` go into the Methods of the paper or, if the section is `detail`, of the supplement.
+    """
 
     id: str
     title: str
     blocks: Sequence[Block]
     answers: Sequence[str] = ()
     methods: Sequence[str] = ()
+    question: Question | None = None
+    detail: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,18 +116,26 @@ class Report:
 
     def named[Named: (Table, Figure)](self, kind: type[Named]) -> dict[str, Named]:
         """The tables, or the figures, under the names of their files."""
-        blocks = _unfolded(block for section in self.sections for block in section.blocks)
+        blocks = unfolded(block for section in self.sections for block in section.blocks)
         return by_name([block for block in blocks if isinstance(block, kind)])
+
+    def answers(self) -> dict[str, list[str]]:
+        """Each question that the study answers, with its sentences."""
+        found: dict[str, list[str]] = {}
+        for section in self.sections:
+            found.setdefault(section.question or section.title, []).extend(section.answers)
+        order = sorted([*Question, *found], key=lambda each: each == Question.TRUST)
+        return {str(each): list(dict.fromkeys(found[each])) for each in order if found.get(each)}
 
     def summary(self) -> str:
         """The question and its answers, as plain text."""
-        answered = (section for section in self.sections if section.answers)
-        return "\n\n".join([self.title, *(f"{s.title}\n  {' '.join(s.answers)}" for s in answered)])
+        answers = (f"{question}\n  {' '.join(each)}" for question, each in self.answers().items())
+        return "\n\n".join([self.title, *answers])
 
 
-def _unfolded(blocks: Iterable[Block]) -> Iterator[Block]:
+def unfolded(blocks: Iterable[Block]) -> Iterator[Block]:
     for block in blocks:
-        yield from _unfolded(block.blocks) if isinstance(block, Folded) else [block]
+        yield from unfolded(block.blocks) if isinstance(block, Folded) else [block]
 
 
 def by_name[Named: (Table, Figure, "Section")](items: Sequence[Named]) -> dict[str, Named]:

@@ -1,4 +1,4 @@
-"""A report's figure as SVG, with its text kept as text."""
+"""A report's figure as SVG, with its text kept as text, and as a picture for print."""
 
 import io
 import re
@@ -14,23 +14,32 @@ from matplotlib.textpath import text_to_path
 from forwhom.report.blocks import Figure
 from forwhom.report.style import FONT_SIZE, journal
 
+PRINT_DPI = 300
 _LINE = 1.25 * FONT_SIZE / 72
-_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
-def to_svg(figure: Figure, name: str) -> str:
-    """The whole SVG file. Its ids start with `name`, so that many can share a page."""
+def draw(figure: Figure, name: str, for_print: bool = False) -> tuple[str, bytes]:
+    """The whole SVG file and, `for_print`, a PNG. Ids start with `name`, to share a page."""
+    text, picture = io.StringIO(), io.BytesIO()
     with journal(), warnings.catch_warnings():
         # The reader's browser draws the text, with fonts that matplotlib may lack.
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         canvas = matplotlib.figure.Figure((figure.width, figure.height))
         figure.draw(canvas.add_subplot())
         _set_margins(canvas)
-        buffer = io.StringIO()
         blank = dict.fromkeys(["Creator", "Date", "Format", "Type"])
-        canvas.savefig(buffer, format="svg", metadata=blank)
-    svg = _NOT_XML.sub("", buffer.getvalue())
-    return re.sub(r"<[^>]*>", lambda tag: _own_ids(tag[0], name), svg[svg.index("<svg") :])
+        canvas.savefig(text, format="svg", metadata=blank)
+        if for_print:
+            canvas.savefig(picture, format="png", dpi=PRINT_DPI, pil_kwargs={"compress_level": 2})
+    svg = as_xml_text(text.getvalue())
+    svg = re.sub(r"<[^>]*>", lambda tag: _own_ids(tag[0], name), svg[svg.index("<svg") :])
+    return svg, picture.getvalue()
+
+
+def as_xml_text(text: str) -> str:
+    """Without the characters that no XML file can hold."""
+    return _NOT_XML.sub("", text)
 
 
 def _own_ids(tag: str, prefix: str) -> str:

@@ -23,12 +23,13 @@ FORMAT = 1
 MANIFEST = ".forwhom.json"
 _FOLDERS = ("tables", "figures")
 _STUDY = "study.toml"
+_PAGES = ("report.html", "supplement.html", "report.docx")
 
 
 def write_output(
     out: str | os.PathLike, report: Report, results: Mapping[str, Any], study: StudyFile
 ) -> Path:
-    """Write report.html, results.json, study.toml, tables/ and figures/, and return the folder."""
+    """Write the report's files, results.json and study.toml, and return the folder."""
     folder = Path(out).expanduser()
     check_output(folder, study)
     disclosure = Disclosure(study.options["min_cell"])
@@ -37,14 +38,17 @@ def write_output(
     files["results.json"] = json.dumps(numbers, indent=1, ensure_ascii=False, allow_nan=False)
     if not _is_users_copy(folder, study):
         files[_STUDY] = study.text(folder)
-    # Spreadsheets take a file for UTF-8 only if it has the byte-order mark.
-    encoded = {
-        name: text.encode("utf-8-sig" if name.endswith(".csv") else "utf-8", "replace")
-        for name, text in files.items()
-    }
+    encoded = {name: _as_bytes(name, content) for name, content in files.items()}
     with _explained(folder):
         _replace(folder, encoded)
     return folder
+
+
+def _as_bytes(name: str, content: str | bytes) -> bytes:
+    if isinstance(content, bytes):
+        return content
+    # Spreadsheets take a file for UTF-8 only if it has the byte-order mark.
+    return content.encode("utf-8-sig" if name.endswith(".csv") else "utf-8", "replace")
 
 
 def check_output(out: str | os.PathLike, study: StudyFile | None = None) -> None:
@@ -57,7 +61,7 @@ def check_output(out: str | os.PathLike, study: StudyFile | None = None) -> None
                 raise InputError(f"{path} is a file, not a folder. Choose another --out.")
         with tempfile.TemporaryFile(dir=nearest):
             pass
-        names = {"report.html", "results.json", _STUDY, *_manifest(folder)}
+        names = {*_PAGES, "results.json", _STUDY, *_manifest(folder)}
         _refuse_foreign(folder, names - ({_STUDY} if _is_users_copy(folder, study) else set()))
 
 

@@ -11,7 +11,8 @@ import pandas as pd
 
 from forwhom.core.questions import noting
 from forwhom.core.result import html_table
-from forwhom.report.blocks import Bullets, Figure, Report, Section
+from forwhom.report.blocks import Bullets, Figure, Question, Report, Section
+from forwhom.report.checklist import checklist_section
 from forwhom.report.plots import plot_figure
 from forwhom.study.output import write_output
 from forwhom.study.study_file import StudyFile
@@ -50,7 +51,7 @@ class Published(_Noted):
     def save(self, out: str | os.PathLike) -> Path:
         """Write the output folder, which holds aggregates only."""
         results = {**self.to_dict(), "notes": self.notes}
-        return write_output(out, self._with_notes(), results, self.source)
+        return write_output(out, self._complete_report(), results, self.source)
 
     def plot(self, name: str | None = None, ax: Any = None) -> Any:
         """One of the report's figures as matplotlib axes. With no name, a list of them."""
@@ -60,19 +61,20 @@ class Published(_Noted):
 
     def summary(self) -> str:
         """The question and its answers, as plain text."""
-        return self._with_notes().summary()
+        return self._complete_report().summary()
 
-    def _with_notes(self) -> Report:
-        if not self.notes:
-            return self.report
-        section = Section("notes", "What was assumed?", [Bullets(self.notes)], self.notes)
-        return replace(self.report, sections=[*self.report.sections, section])
+    def _complete_report(self) -> Report:
+        sections = list(self.report.sections)
+        if notes := self.notes:
+            title, blocks = "What was assumed?", [Bullets(notes)]
+            sections.append(Section("notes", title, blocks, notes, (), Question.TRUST, detail=True))
+        return replace(self.report, sections=[*sections, checklist_section(sections)])
 
     def __repr__(self) -> str:
         return self.summary()
 
     def _repr_html_(self) -> str:
-        answers = {s.title: " ".join(s.answers) for s in self._with_notes().sections if s.answers}
+        answers = {name: " ".join(each) for name, each in self._complete_report().answers().items()}
         return html_table(self.report.title, pd.DataFrame({"": answers}))
 
     def __getstate__(self) -> dict[str, Any]:
