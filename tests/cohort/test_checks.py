@@ -49,6 +49,7 @@ def test_an_identifier_among_the_covariates(name, values):
         ("hospital_id", ROWS % 30),
         ("diagnosis", [f"D{k}" for k in RNG.zipf(1.3, N)]),
         ("baseline", PEOPLE["change"] + RNG.normal(0, 0.1, N)),
+        ("rounded_baseline", (10 * PEOPLE["change"] + RNG.normal(size=N)).round()),
         ("frailty", PEOPLE["died"] + RNG.normal(0, 0.4, N)),
         ("constant", 1),
         ("empty", np.nan),
@@ -70,6 +71,11 @@ def test_ordinary_covariates_pass(name, values, outcome):
         (np.where(ROWS == 0, 1 - PEOPLE["died"], PEOPLE["died"]), "died", "outcome"),
         ((PEOPLE["change"] * 2.2).round(2), "change", "outcome 'change'"),
         (np.exp(PEOPLE["change"]), "change", "outcome"),
+        (PEOPLE["change"].round(), "change", "outcome"),
+        (np.floor(-3 * PEOPLE["change"]), "change", "outcome"),
+        (PEOPLE["change"] > 0.3, "change", "outcome"),
+        (PEOPLE["change"].mask(ROWS == 9, 310), "change", "outcome"),
+        (PEOPLE["change"].round(1).mask(ROWS == 9, -31), "change", "outcome"),
     ],
 )
 def test_a_covariate_that_reproduces_the_treatment_or_outcome(values, outcome, role):
@@ -102,6 +108,16 @@ def test_a_covariate_that_reproduces_the_treatment_or_outcome(values, outcome, r
 def test_each_mistake_names_its_cause(change, roles, message):
     with pytest.raises(InputError, match=message):
         cohort(PEOPLE.assign(**change), **roles)
+
+
+def test_groups_whose_outcomes_lie_far_apart_are_no_copy():
+    table = PEOPLE.assign(stage=ROWS % 3, change=PEOPLE["change"] + 8 * (ROWS % 3))
+    assert len(cohort(table, ["stage"], "change")) == N
+
+
+def test_a_copy_of_a_rare_event_with_one_typo():
+    with pytest.raises(InputError, match="'twin' reproduces"):
+        cohort(PEOPLE.assign(died=(ROWS < 20) * 1, twin=(ROWS < 21) * 1), ["twin"])
 
 
 def test_rows_that_cannot_be_used_are_counted():

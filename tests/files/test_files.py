@@ -13,7 +13,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from forwhom.core.errors import ForwhomWarning, InputError
+from forwhom.core.errors import InputError
 from forwhom.data.features import Features
 from forwhom.files import limits
 from forwhom.files.columns import numbers, settled
@@ -67,6 +67,10 @@ VARIANTS = {
     "tabs": CLEAN.replace(",", "\t"),
     "bars": CLEAN.replace(",", "|"),
     "byte-order mark": "\ufeff" + CLEAN,
+    **{each: CLEAN.encode(each) for each in ["cp1252", "utf-16", "utf-16-le", "utf-16-be"]},
+    "labels under the names": CLEAN.replace("\n", "\nAge?,CRP (mg/L),Site,Smoker?,Seen on\n", 1),
+    "units under the names": CLEAN.replace("\n", "\nyears,mg/L,,,\n", 1),
+    "Qualtrics": CLEAN.replace("\n", "\na,b,c,d,e\n" + '"{""ImportId"":""Q""}",' * 4 + "x\n", 1),
     "Windows line ends": CLEAN.replace("\n", "\r\n"),
     "old Mac line ends": CLEAN.replace("\n", "\r"),
     "title": "Audit, spring 2020\n\n" + CLEAN,
@@ -139,8 +143,6 @@ def test_a_frame_keeps_every_row_and_is_left_as_it_was():
 AMBIGUOUS = [
     (CLEAN.replace(",1.5", ",<5"), r"'crp'.*row 1.*'<5'.*--recode", {"recode": ["crp:<5=1.5"]}),
     (CLEAN.replace(",,", ",refused,"), r"'refused'.*--missing", {"missing": ["crp=Refused"]}),
-    (CLEAN.encode("cp1252"), "--encoding", {"encoding": "cp1252"}),
-    (CLEAN.encode("utf-16"), "--encoding", {"encoding": "utf-16"}),
     (
         "\n".join([LINES[0] + ",age", *(line + ",0" for line in LINES[1:])]),
         "1 and 6 are both named 'age'.*--duplicates",
@@ -176,8 +178,13 @@ def test_a_comma_that_could_be_either_mark(read):
 
 
 def test_another_encoding_is_noticed_far_down_the_file(read):
+    text = "n,site\n" + "1,Leeds\n" * 40_000 + "2,Łódź\n"
+    table = read(text.replace("Łódź", "Zürich").encode("cp1252"))
+    assert table["site"].iloc[-1] == "Zürich"
+    assert "Windows-1252" in table.attrs["layout"]
+    assert read(text.encode("cp1250"), encoding="cp1250")["site"].iloc[-1] == "Łódź"
     with pytest.raises(InputError, match="--encoding"):
-        read(("n,site\n" + "1,Leeds\n" * 20_000 + "2,Zürich\n").encode("cp1252"))
+        read(text.encode("cp1250"), encoding="utf-8")
 
 
 @pytest.mark.parametrize("odd", ["<0.5", "12 mg", "(3.1)", "1..2", "none", "120/80", "-"])
@@ -304,11 +311,6 @@ def test_a_label_of_the_users_outranks_the_files(labelled):
     assert table.attrs["labels"] == {"health": "health, 1 = poor", "age": "years"}
     with pytest.raises(InputError, match="COLUMN=LABEL"):
         Reading.parse({"label": "health"})
-
-
-def test_a_refusal_that_was_not_declared_missing_gets_a_warning(labelled):
-    with pytest.warns(ForwhomWarning, match="--missing age=999"):
-        Features.of(read_table(labelled))
 
 
 def test_a_labelled_scale_can_be_its_codes(labelled):

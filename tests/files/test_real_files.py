@@ -33,7 +33,8 @@ def test_stata_labels_reach_the_report_and_the_effect_is_right(data, tmp_path):
 @pytest.mark.parametrize("coding", [{"treated": "indomethacin"}, {"treated": 2, "event": 1}])
 def test_yes_coded_as_one_and_no_as_two(data, coding):
     roles = Roles("group", "outcome", "lower", ["age", "gender"], **coding)
-    cohort = make_cohort(read_table(data / "indo_rct.dta"), roles)
+    with pytest.warns(fw.ForwhomWarning, match="A few values of 'subject' stand twice"):
+        cohort = make_cohort(read_table(data / "indo_rct.dta"), roles)
     assert events_by_arm(cohort) == ([52, 27], [307, 295])
 
 

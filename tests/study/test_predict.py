@@ -10,7 +10,7 @@ from stored.models.make import COVARIATES, KINDS, people
 import forwhom as fw
 from forwhom.cli import main
 from forwhom.core.errors import ForwhomWarning, InputError
-from forwhom.files import grids
+from forwhom.files import delimited
 from forwhom.study import predict as predicting
 
 TABLE = people()
@@ -27,7 +27,7 @@ def forest():
 def folder(tmp_path, monkeypatch, forest):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(predicting, "CHUNK_CELLS", 160)
-    monkeypatch.setattr(grids, "BLOCK_BYTES", 1000)
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 1000)
     fw.save(forest, "model.fw")
     NEW.to_csv("new.csv", index=False)
     return tmp_path
@@ -163,4 +163,5 @@ def test_describe_shows_how_each_column_was_read(capsys):
     said = capsys.readouterr().out
     assert "120 rows, 8 columns, fields separated by ';'" in said
     assert "--recode 'lab:<5=VALUE'" in said
-    assert "999" not in said
+    assert "'999' was counted as missing" in said
+    assert "--missing age" not in said

@@ -26,5 +26,7 @@ def command(file: File, options: dict[str, Any]) -> None:
         label = f"  [{row['label']}]" if row["label"] else ""
         line = f"{name:{width}}  {row['read as']:10}  {missing:>9}  {row['values']}{label}"
         typer.echo(line.rstrip())
+    for note in found.attrs["notes"]:
+        typer.echo(f"\n{note}")
     for name, note in found["note"][found["note"] != ""].items():
         typer.echo(f"\n{name}: {note}")

@@ -16,6 +16,9 @@ def command(
     file: File,
     out: Annotated[Path, typer.Option(metavar="FILE", help="The .csv or .parquet file to write.")],
     options: dict[str, Any],
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace predictions that have been edited.")
+    ] = False,
 ) -> None:
     """Apply a saved model to new people, and write one row of answers for each.
 
@@ -26,5 +29,5 @@ def command(
       forwhom predict model.fw new.csv --id patient --out effects.csv
     """
     with progress():
-        predicted = predict(model, file, out, **options)
+        predicted = predict(model, file, out, overwrite=overwrite, **options)
     typer.echo(f"{predicted.summary()}\n\nPredictions: {out}")

@@ -1,14 +1,14 @@
 """Mistakes that would give a confident wrong answer, caught before anything is fitted."""
 
-import re
-
 import numpy as np
 
 from forwhom.cohort.cohort import Cohort, Outcome, Treatment
+from forwhom.cohort.copies import check_copies
 from forwhom.core.design import Design
 from forwhom.core.errors import InputError
-from forwhom.core.seeds import sample_rows
+from forwhom.core.questions import ask
 from forwhom.data.features import Column, Features
+from forwhom.files.columns import ID_NAME
 
 MIN_PEOPLE = 20
 MIN_PER_ARM = 5
@@ -16,23 +16,32 @@ MIN_EVENTS = 5
 MIN_CLUSTERS = 4
 
 _SCREENED_ROWS = 50_000
-_SLIPS = 0.02  # a copy may differ in this share of the rarer class, as retyped columns do
-_WHO = "pt|pat|patient|subj|usubj|subject|person|participant|case|record|rand|study|row|encounter"
-ID_NAME = re.compile(
-    r"(?i:(^|[\W_])(id|[peu]id|uuid|seqn|mrn|ssn)($|[\W_]))|[a-z](Id|ID)$"
-    rf"|(?i:^({_WHO})[\W_]?(id|no|nr|nbr|num|number)?$)"
-)
 
 
 def check_cohort(cohort: Cohort) -> None:
-    check_numbers(cohort.treatment, cohort.outcome, cohort.design)
     check_identifiers(cohort.groups, "--groups")
     check_identifiers(cohort.features)
-    treatment, outcome = cohort.treatment, cohort.outcome
-    check_copies(cohort.features, treatment.values, "treatment", treatment.name)
-    check_copies(cohort.features, outcome.values, "outcome", outcome.name)
+    features, treatment, outcome = cohort.features, cohort.treatment, cohort.outcome
+    check_copies(features, treatment.values, "treatment", treatment.name, coarsened=True)
+    check_copies(features, outcome.values, "outcome", outcome.name, coarsened=True)
     if outcome.time is not None:
-        check_copies(cohort.features, outcome.time, "follow-up time", outcome.time_label or "")
+        label, ended = outcome.time_label or "", outcome.values == 1
+        check_copies(features, outcome.time, "follow-up time", label)
+        check_copies(features, np.where(ended, outcome.time, np.nan), "follow-up time", label, True)
+    check_numbers(treatment, outcome, cohort.design)
+    for k in range(len(treatment.arms) or 1):
+        own = outcome.observed & (treatment.values == k) if treatment.arms else outcome.observed
+        check_weights(cohort.design.weights[own], "an arm" if treatment.arms else "the study")
+
+
+def check_weights(weights: np.ndarray, whole: str = "the study") -> None:
+    """Refuse weights, one a person, under which every figure would be one person's record."""
+    if len(weights) >= MIN_PER_ARM and (share := weights.max() / weights.sum()) > 0.5:
+        raise InputError(
+            f"One person holds {min(share, 0.99):.0%} of the weight of {whole}, so the results "
+            "would be that person's record. Correct or trim that weight, make it missing with "
+            "--missing if it is a code, or leave out --weights."
+        )
 
 
 def check_numbers(treatment: Treatment, outcome: Outcome, design: Design) -> None:
@@ -88,10 +97,11 @@ def check_identifiers(features: Features, option: str = "--covariates") -> None:
     """Refuse a column that names people. Give one row for each person."""
     for column, values in zip(features.columns, features.values.T, strict=True):
         if is_identifier(column, values[~np.isnan(values)]):
-            raise InputError(
+            ask(
                 f"The column {column.name!r} looks like an identifier: it names people rather "
-                f"than describes them. Remove it from {option}, or add --exclude {column.name}. "
-                "If it marks people who belong together, name it with --cluster."
+                f"than describes them. Remove it from {option}, name it with --id, or add "
+                f"--exclude {column.name}. If it marks people who belong together, name it with "
+                "--cluster."
             )
 
 
@@ -104,59 +114,3 @@ def is_identifier(column: Column, values: np.ndarray) -> bool:
         return False
     share = len(np.unique(values)) / n
     return share > 0.5 if is_named else share == 1 if column.levels is None else share > 0.8
-
-
-def check_copies(features: Features, target: np.ndarray, role: str, name: str) -> None:
-    """Refuse a covariate that is the `target` in another form, whose effect it would absorb."""
-    rows = np.flatnonzero(~np.isnan(target))
-    rows = rows[sample_rows(len(rows), _SCREENED_ROWS, 0)]
-    target = target[rows]
-    kinds, counts = np.unique(target, return_counts=True)
-    if len(kinds) < 2 or len(rows) < MIN_PEOPLE:
-        return
-    is_discrete = len(kinds) <= 8 and counts.min() >= MIN_EVENTS
-    for column, values in zip(features.columns, features.values.T, strict=True):
-        values = values[rows]
-        if _is_rescaled(values, target) or (
-            is_discrete and all(_tells(column, values, target == kind) for kind in kinds[1:])
-        ):
-            why = "no overlap between the arms" if role == "treatment" else "no effect to find"
-            raise InputError(
-                f"The covariate {column.name!r} reproduces the {role} {name!r}, which leaves "
-                f"{why}. Remove it, for example with --exclude {column.name}: covariates should "
-                "be only what was known before treatment."
-            )
-
-
-def _is_rescaled(values: np.ndarray, target: np.ndarray) -> bool:
-    """Whether the one is the other in new units or on a new scale, such as its logarithm."""
-    both = ~np.isnan(values)
-    x, y = values[both], target[both]
-    if len(x) < max(MIN_PEOPLE, len(target) / 2) or np.ptp(x) == 0 or np.ptp(y) == 0:
-        return False
-    if min((y != np.median(y)).sum(), (x != np.median(x)).sum()) < MIN_EVENTS:
-        return False
-    x, y = x - x.mean(), y - y.mean()
-    strength = abs((x * y).sum()) / np.sqrt((x * x).sum() * (y * y).sum())
-    if strength < 0.3:
-        return False
-    ranks = [np.unique(each, return_inverse=True)[1] for each in (x, y)]
-    return bool(abs(np.ravel(np.corrcoef(ranks))[1]) > 0.9999) or (
-        strength > 0.9999 and np.abs(x).max() < 0.5 * np.sqrt((x * x).sum())  # not by one outlier
-    )
-
-
-def _tells(column: Column, values: np.ndarray, flag: np.ndarray) -> bool:
-    """Whether a set of levels or a threshold, with the gaps on either side, picks out the flag."""
-    gap = np.isnan(values)
-    codes = np.unique(values[~gap], return_inverse=True)[1]
-    yes, no = np.bincount(codes, flag[~gap]), np.bincount(codes, ~flag[~gap])
-    if column.is_nominal:
-        # A level of one or two people would fit anything.
-        rare = yes + no < 3
-        slips = np.minimum(yes, no)[~rare].sum() + min(yes[rare].sum(), no[rare].sum())
-    else:
-        above_means_yes = np.append(0, np.cumsum(yes - no)) + no.sum()
-        slips = min(above_means_yes.min(), len(codes) - above_means_yes.max())
-    slips += min(flag[gap].sum(), (~flag[gap]).sum())
-    return bool(slips <= _SLIPS * min(flag.sum(), (~flag).sum()))

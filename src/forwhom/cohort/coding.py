@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from forwhom.core.errors import InputError
+from forwhom.core.questions import ask
 from forwhom.files.cells import level_text, listed
 from forwhom.files.columns import settled, value_labels
 
@@ -60,10 +61,14 @@ def yes_level(series: pd.Series, value: Any, option: str) -> str:
     example = f", for example {option} {levels[-1]!r}" if len(levels) <= 8 else ""
     may_be_scale = len(levels) > 2 and codes != levels
     scale = f" If its codes are a scale, add --numeric {series.name}." if may_be_scale else ""
-    raise InputError(
+    question = (
         f"The column {series.name!r} has the values {listed(levels)}. "
         f"Say which one is meant with {option}{example}.{scale}"
     )
+    if len(levels) != 2:
+        raise InputError(question)
+    ask(question)
+    return levels[-1]
 
 
 def _labels_and_codes(series: pd.Series, levels: list[str]) -> tuple[list[str], list[str]]:

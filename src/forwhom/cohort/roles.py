@@ -9,7 +9,9 @@ import pandas as pd
 
 from forwhom.cohort import coding
 from forwhom.cohort.checks import check_cohort
+from forwhom.cohort.codes import screen_codes
 from forwhom.cohort.cohort import Cohort, Outcome, Treatment
+from forwhom.cohort.repeats import Repeats, check_repeats, exact_copies
 from forwhom.core.design import Design
 from forwhom.core.errors import InputError
 from forwhom.core.questions import asking
@@ -17,6 +19,7 @@ from forwhom.data.features import Features
 from forwhom.files.columns import label_of, matching, numbers, require_columns, settled
 
 MAX_ARMS = 8
+_COPY = "copy of another row"
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,9 @@ class Roles:
     weights: str | None = None
     cluster: str | None = None
     strata: str | None = None
+    id: str | None = None
+    repeats: Repeats = None
+    real: Sequence[str] = ()
 
 
 @asking()
@@ -46,7 +52,7 @@ def make_cohort(table: pd.DataFrame, roles: Roles) -> Cohort:
     """Check and encode the table. People with a missing outcome stay in, and are weighted for."""
     design_columns = [roles.weights, roles.cluster, roles.strata]
     taken = [name for name in [roles.treatment, roles.outcome, roles.time] if name]
-    named = taken + [name for name in design_columns if name]
+    named = taken + [name for name in [*design_columns, roles.id] if name]
     require_columns(table.columns, [*named, *roles.groups, *roles.categorical])
     covariates = choose_columns(table.columns, roles.covariates, roles.exclude, named)
     # An effect within a group is confounded unless the models know who is in it.
@@ -61,7 +67,10 @@ def make_cohort(table: pd.DataFrame, roles: Roles) -> Cohort:
             f"The column {clash[0]!r} is the treatment or the outcome. "
             "Remove it from the covariates and groups."
         )
-    faults = {"treatment missing": table[roles.treatment].isna()}
+    faults = {_COPY: exact_copies(table, roles.id)} if roles.repeats == "drop" else {}
+    _check_rows(table[~faults[_COPY]] if faults else table, roles, covariates)
+    table = _screened(table, roles, covariates)
+    faults["treatment missing"] = table[roles.treatment].isna()
     rows, left_out = kept_rows(faults | design_faults(table, *design_columns))
     table = table.iloc[rows] if left_out else table
 
@@ -85,6 +94,22 @@ def make_cohort(table: pd.DataFrame, roles: Roles) -> Cohort:
     )
     check_cohort(cohort)
     return cohort
+
+
+def _check_rows(table: pd.DataFrame, roles: Roles, covariates: list[str]) -> None:
+    others = [*covariates, *filter(None, [roles.time, roles.weights, roles.strata])]
+    check_repeats(
+        table, roles.treatment, roles.outcome, others, roles.id, roles.cluster, roles.repeats
+    )
+
+
+def _screened(table: pd.DataFrame, roles: Roles, covariates: list[str]) -> pd.DataFrame:
+    amounts = [name for name in covariates if name not in roles.categorical]
+    amounts += filter(None, [roles.time, roles.weights])
+    meant = {roles.treatment: [roles.treated, roles.control], roles.outcome: [roles.event]}
+    if roles.weights:
+        meant[roles.weights] = [7, 8, 9]  # a design may well have weights of 1, 2 and 8
+    return screen_codes(table, amounts, [roles.treatment, roles.outcome], roles.real, meant)
 
 
 def choose_columns(

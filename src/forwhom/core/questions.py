@@ -48,15 +48,18 @@ def asking() -> Iterator[None]:
         raise InputError(questions[0])
     if questions:
         numbered = [f"{k}. {text}" for k, text in enumerate(questions, start=1)]
-        raise InputError("\n\n".join([f"{len(questions)} things need settling first.", *numbered]))
+        heading = f"{len(questions)} things need settling. Nothing has been fitted."
+        raise InputError("\n\n".join([heading, *numbered]))
 
 
-def note(text: str) -> None:
+def note(text: str, warn: bool = True) -> None:
     """Say what was converted or assumed: in a study's report and summary, or else as a warning.
 
-    Reports are shared, so the text must hold no small count and nobody's own value.
+    Reports are shared, so the text must hold no small count and nobody's own value. Without
+    `warn`, it is for studies alone.
     """
-    if not (notebooks := _notebooks.get()):
+    notebooks = _notebooks.get()
+    if warn and not notebooks:
         warnings.warn(text, ForwhomWarning, stacklevel=3)
     for notes in notebooks:
         if text not in notes:

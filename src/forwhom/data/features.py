@@ -1,5 +1,6 @@
 """Covariates, checked and encoded once: one float matrix, and what each of its columns means."""
 
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -10,7 +11,7 @@ from pandas.api import types
 lazy from sklearn.utils import check_array
 
 from forwhom.core.errors import InputError
-from forwhom.files.cells import Hints, level_text, spelling_key, tidy
+from forwhom.files.cells import Hints, level_text, tidy
 from forwhom.files.columns import (
     as_frame,
     label_of,
@@ -20,6 +21,7 @@ from forwhom.files.columns import (
     value_labels,
 )
 from forwhom.files.limits import check_levels, check_size
+from forwhom.files.spelling import spelling_key
 
 
 @dataclass(frozen=True)
@@ -183,7 +185,8 @@ def encode(series: pd.Series, column: Column) -> np.ndarray:
         return numbers(series)
     exact = {level: k for k, level in enumerate(column.levels)}
     loose = {_loose(code): exact[label] for code, label in column.codes if label in exact}
-    loose |= {_loose(level): k for level, k in exact.items()}
+    keys = Counter(map(_loose, exact))  # what could be 250.1 or 250.10 is neither
+    loose |= {_loose(level): k for level, k in exact.items() if keys[_loose(level)] == 1}
     code_of = {label: code for code, label in value_labels(series).items()}
 
     def position(text: str) -> float:
@@ -192,7 +195,9 @@ def encode(series: pd.Series, column: Column) -> np.ndarray:
         return loose.get(_loose(text), exact.get(code_of.get(text, ""), np.nan))
 
     found = tidy(series, Hints("text")).astype("category").cat
-    return np.array([*(position(str(text)) for text in found.categories), np.nan])[found.codes]
+    return np.array([*(position(level_text(text)) for text in found.categories), np.nan])[
+        found.codes
+    ]
 
 
 def _loose(text: str) -> str:

@@ -1,9 +1,10 @@
 """One column's cells, as people store and type them, to numbers, dates or categories."""
 
+import datetime
 import re
-import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from decimal import Decimal
 from operator import itemgetter
 from typing import Any, Literal
 
@@ -14,26 +15,35 @@ import pyarrow.compute as pc
 from pandas.api import types
 
 from forwhom.core.errors import InputError
-from forwhom.files import notation
+from forwhom.files import dates, notation, spelling
 
 # "None" is not here: in clinical data it is an answer, as in "no test was done".
 GAPS = ("", ".", "?", "NA", "N/A", "NaN", "NULL", "<NA>")
 _SPREADSHEET_ERRORS = ("#N/A", "#NULL!", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NAME?")
-_GAP_KEYS = [code.upper() for code in GAPS] + list(_SPREADSHEET_ERRORS)
-_GAP_KEYS += [f".{letter}" for letter in "ABCDEFGHIJKLMNOPQRSTUVWXYZ"]  # as Stata and SAS export
+GAP_KEYS = [code.upper() for code in GAPS] + list(_SPREADSHEET_ERRORS)
+GAP_KEYS += [f".{letter}" for letter in "ABCDEFGHIJKLMNOPQRSTUVWXYZ"]  # as Stata and SAS export
+LARGEST_EXACT = 2**53  # beyond this, floats confuse whole numbers
 _BAND = r"\d+ ?(\+|[-–] ?\d+|or more|[A-Da-d])"
 _FEW_VALUES = 20
 _MOST_SPELLINGS = 5_000
+_GLANCE = 100
 
 
 @dataclass(frozen=True)
 class Hints:
-    """What the file and the user say about one column. `replace` maps a missing code to ""."""
+    """What the file and the user say about one column.
+
+    A "category" keeps its numbers as they are written, and "text" its spellings too. `decimal` is
+    the user's mark, and `usual_mark` the one that the file's other columns show.
+    """
 
     kind: Literal["number", "category", "text"] | None = None
     decimal: str | None = None
+    usual_mark: str | None = None
+    semicolons: bool = False
     date_order: str | None = None
-    replace: Mapping[str, str] = field(default_factory=dict)
+    latest_year: int | None = None
+    clock: dates.Clock | None = None
     value_labels: Mapping[str, str] = field(default_factory=dict)
     rows_before: int = 0
 
@@ -45,97 +55,122 @@ def level_text(value: Any) -> str:
     return str(value)
 
 
-def spelling_key(text: str) -> str:
-    """What spellings of one value share. In the genotypes AA, Aa and aa, case is the meaning."""
-    text = unicodedata.normalize("NFKC", text).removesuffix(".")
-    return text if re.fullmatch(r"(?i)(\w)\1", text) else text.casefold()
+def listed(levels: list[str], most: int = 8) -> str:
+    return ", ".join(map(repr, levels[:most])) + (", ..." if len(levels) > most else "")
 
 
-def tidy(series: pd.Series, hints: Hints = Hints()) -> pd.Series:
-    """Numbers, dates or a Categorical. Raises where the cells could mean more than one thing."""
+def tidy(series: pd.Series, hints: Hints = Hints(), notes: list[str] | None = None) -> pd.Series:
+    """Numbers, dates or a Categorical. Raises where the cells could mean more than one thing.
+
+    Whatever had to be converted or assumed is added to `notes`.
+    """
+    if series.dtype == object and types.infer_dtype(series.iloc[:_GLANCE]) != "string":
+        inferred = series.infer_objects()
+        is_lossy = inferred.dtype.kind == "f" and (inferred.abs() >= LARGEST_EXACT).any()
+        series = inferred if inferred.dtype.kind in "biufmM" and not is_lossy else series
     if series.dtype.kind in "mM":
         return series
-    if hints.value_labels and _is_declared(series):
-        hints = _already_labelled(hints)
-    is_plain = not (hints.replace or hints.value_labels)
-    if is_plain and hints.kind != "text":
-        if types.is_numeric_dtype(series):
-            return series
-        if (plain := _plain_numbers(series, hints.decimal)) is not None:
-            return pd.Series(plain, series.index, name=series.name)
-    if series.dtype == object and types.infer_dtype(series.iloc[:100]) != "string":
-        inferred = series.infer_objects()
-        if inferred.dtype.kind in "biufmM":
-            return tidy(inferred, hints)
-    codes, values = _distinct(series)
-    if is_plain and hints.kind != "number" and _are_plain_words(values):
-        read = _categorical(series, codes, dict(sorted(enumerate(values), key=itemgetter(1))))
-    else:
-        read = _Cells(series, codes, values, hints).read()
-    return pd.Series(read, series.index, name=series.name, copy=False)
+    if hints.value_labels and is_declared(series):
+        # A table that is read a second time holds labels, some of which may look like codes.
+        if hints.kind == "number":
+            code_of = {label: code for code, label in hints.value_labels.items()}
+            series = series.astype(object).map(lambda label: code_of.get(label, label))
+        hints = replace(hints, value_labels={})
+    read: Any = _quickly(series, hints)
+    if read is None:
+        cells = _Cells(series, hints)
+        read = cells.read()
+        if notes is not None:
+            notes += cells.notes
+    return read if read is series else pd.Series(read, series.index, name=series.name, copy=False)
 
 
-def _already_labelled(hints: Hints) -> Hints:
-    """A table that is read a second time holds labels, some of which may look like codes."""
-    labels = hints.value_labels
-    changes = {label: code for code, label in labels.items()} if hints.kind == "number" else {}
-    changes |= {labels.get(old, old): new for old, new in hints.replace.items()}
-    return replace(hints, replace=changes, value_labels={})
-
-
-def _plain_numbers(series: pd.Series, decimal: str | None) -> np.ndarray | None:
-    """The quick way, for text that is all numbers and gaps as programs write them."""
-    dtype = series.dtype
-    if not isinstance(dtype, pd.ArrowDtype | pd.StringDtype) or dtype.type is not str:
-        return None
-    # A cast is slow to fail, so try a few cells first.
-    if len(series) > 100 and _plain_numbers(series.iloc[:100], decimal) is None:
-        return None
-    text = pa.array(series.array)
-    text = pc.if_else(pc.is_in(text, pa.array(GAPS)), None, text)
-    if decimal == ",":
-        if pc.any(pc.match_substring(text, ".")).as_py():
-            return None
-        text = pc.replace_substring(text, ",", ".")
-    for kind in (pa.int64(), pa.float64()):
-        try:
-            text[:100].cast(kind)
-            values = text.cast(kind).to_numpy(zero_copy_only=False)
-        except pa.ArrowInvalid:
-            continue
-        return None if values.dtype.kind == "f" and notation.too_long(values) else values
-    return None
-
-
-def _are_plain_words(values: list[Any]) -> bool:
-    """The quick way, for categories that need no cleaning and could be nothing else."""
-    if not 0 < len(values) <= _MOST_SPELLINGS or not all(type(each) is str for each in values):
-        return False
-    few = len(values) <= _FEW_VALUES
-    if not all(notation.is_word(each, few) and each.upper() not in _GAP_KEYS for each in values):
-        return False
-    return len(set(map(spelling_key, values))) == len(values)
-
-
-def _distinct(series: pd.Series) -> tuple[np.ndarray, list[Any]]:
-    """The values that occur, and each row's position among them, with -1 for none."""
+def distinct(series: pd.Series) -> tuple[np.ndarray, list[Any]]:
+    """Each row's position among the values that occur, with -1 for none, and those values."""
     try:
-        codes, distinct = pd.factorize(series, sort=_is_declared(series))
+        codes, values = pd.factorize(series, sort=is_declared(series))
     except (TypeError, NotImplementedError) as error:
         raise InputError(
             f"The column {series.name!r} has lists or records in its cells. "
             "Give each cell one value, or leave the column out."
         ) from error
-    return codes, distinct.tolist()
+    return codes, values.tolist()
 
 
-def _is_declared(series: pd.Series) -> bool:
+def as_text(values: Any) -> pd.Series:
+    return notation.clean(pd.Series([level_text(value) for value in values], dtype="string"))
+
+
+def is_declared(series: pd.Series) -> bool:
     return isinstance(series.dtype, pd.CategoricalDtype)
+
+
+def _quickly(series: pd.Series, hints: Hints) -> Any:
+    """The column, if it is as programs write them and needs no judgement."""
+    if types.is_numeric_dtype(series) and hints.clock and hints.kind != "number":
+        return hints.clock.times(series.to_numpy(float, na_value=np.nan), str(series.name))
+    if hints.value_labels:
+        return None
+    if types.is_numeric_dtype(series):
+        return series
+    if (plain := _plain_numbers(series, hints)) is not None:
+        return plain
+    if hints.kind == "number" or not _are_plain_words(distinct(series.iloc[:_GLANCE])[1]):
+        return None
+    codes, values = distinct(series)
+    if not _are_plain_words(values):
+        return None
+    return _categorical(series, codes, dict(sorted(enumerate(values), key=itemgetter(1))))
+
+
+def _plain_numbers(series: pd.Series, hints: Hints) -> np.ndarray | None:
+    if not isinstance(series.dtype, pd.ArrowDtype | pd.StringDtype) or series.dtype.type is not str:
+        return None
+    text = pa.array(series.array)
+    text = pc.if_else(pc.is_in(text, pa.array(GAPS)), None, text)
+    as_written = hints.kind in ("category", "text")
+    if (whole := _cast(text, pa.int64())) is not None:
+        # Only digits are sure to be a number: the cast also takes 0x1F.
+        pattern = "^(0|-?[1-9][0-9]*)$" if as_written else "^-?[0-9]+$"
+        if pc.all(pc.match_substring_regex(text, pattern), min_count=0).as_py():
+            return None if whole.dtype.kind == "f" and _is_inexact(whole) else whole
+    shown = notation.marks_shown(text[:_GLANCE].to_pylist())
+    if as_written or len(shown) != 1 or hints.decimal not in (None, *shown):
+        return None
+    if shown == {","}:
+        if pc.any(pc.match_substring(text, ".")).as_py():
+            return None
+        text = pc.replace_substring(text, ",", ".")
+    return _cast(text, pa.float64())
+
+
+def _cast(text: Any, kind: pa.DataType) -> np.ndarray | None:
+    try:
+        text[:_GLANCE].cast(kind)  # a cast is slow to fail, so try a few cells first
+        return text.cast(kind).to_numpy(zero_copy_only=False)
+    except pa.ArrowInvalid:
+        return None
+
+
+def _is_inexact(values: np.ndarray) -> bool:
+    return bool((np.abs(values) >= LARGEST_EXACT).any())
+
+
+def _are_plain_words(values: list[Any]) -> bool:
+    """Whether these are categories that need no cleaning and could be nothing else."""
+    if not 0 < len(values) <= _MOST_SPELLINGS or not all(type(each) is str for each in values):
+        return False
+    plain = r"[A-Za-z][!-~]*(?: [!-~]+)*"
+    other = rf"(?i)inf|infinity|{dates.DATE}"
+    return len(spelling.alike(values)) == len(values) and all(
+        re.fullmatch(plain, each) and not re.fullmatch(other, each) and each.upper() not in GAP_KEYS
+        for each in values
+    )
 
 
 def _categorical(series: pd.Series, codes: np.ndarray, names: dict[int, str]) -> pd.Categorical:
     """`names` gives the level of each code that is no gap. A declared order outranks theirs."""
-    pairs = sorted(names.items()) if _is_declared(series) else names.items()
+    pairs = sorted(names.items()) if is_declared(series) else names.items()
     levels: dict[str, int] = {}
     lookup = np.full(codes.max(initial=0) + 2, -1, np.int32)
     for code, name in pairs:
@@ -147,55 +182,93 @@ def _categorical(series: pd.Series, codes: np.ndarray, names: dict[int, str]) ->
 class _Cells:
     """A column as its distinct values, which are cleaned once each, and each row's `codes`."""
 
-    def __init__(self, series: pd.Series, codes: np.ndarray, values: list, hints: Hints) -> None:
-        self.series, self.codes, self.hints, self.name = series, codes, hints, str(series.name)
-        text = notation.clean(pd.Series([level_text(value) for value in values], dtype="string"))
+    def __init__(self, series: pd.Series, hints: Hints) -> None:
+        self.series, self.hints, self.name = series, hints, str(series.name)
+        self.notes: list[str] = []
+        self.codes, self.values = distinct(series)
+        self.text = as_text(self.values)
+        self.counts = np.bincount(self.codes[self.codes >= 0], minlength=len(self.text))
+        self.present = ~self.text.str.upper().isin(GAP_KEYS).to_numpy()
         # A stored number is itself, whatever decimal mark the typed cells around it use.
-        stored = np.array([value if _is_number(value) else np.nan for value in values], float)
-        self.numbers = np.where(np.isnan(stored), notation.numbers(text, hints.decimal), stored)
-        self.text = self._replaced(text)
-        self.counts = np.bincount(codes[codes >= 0], minlength=len(text))
-        self.present = ~self.text.str.upper().isin(_GAP_KEYS).to_numpy()
-        self.numbers[~self.present] = np.nan
-
-    def _replaced(self, text: pd.Series) -> pd.Series:
-        labels = text.map(self.hints.value_labels).astype("string")
-        spellings, before = (text.str.lower(), labels.str.lower()), self.numbers.copy()
-        for old, new in self.hints.replace.items():
-            found = before == pd.to_numeric(old, errors="coerce")
-            for spelling in spellings:
-                found |= spelling.isin([old.lower()]).to_numpy()
-            text = text.mask(found, new)
-            self.numbers[found] = pd.to_numeric(new, errors="coerce")
-        return text
+        self.stored = np.array([v if _is_number(v) else np.nan for v in self.values], float)
+        self.typed = self.present & np.isnan(self.stored)
+        self.numbers = self._numbers(self.text, hints.decimal)
 
     def read(self) -> Any:
-        kind, words = self.hints.kind, self.present & np.isnan(self.numbers)
+        kind = self.hints.kind
         labelled = self.present & self.text.isin(list(self.hints.value_labels)).to_numpy()
         is_labelled = labelled.sum() > 2 / 3 * self.present.sum()
-        if kind == "text" or (kind != "number" and (is_labelled or _is_declared(self.series))):
+        if kind != "number" and (kind or is_labelled or is_declared(self.series)):
             return self._categories()
-        if not words.any():
-            long_codes = kind != "number" and notation.too_long(self.numbers)
-            return self._categories() if long_codes else self._spread(self.numbers)
-        if kind == "category":
-            return self._categories()
-        if kind is None and self._share(notation.looks_like_date(self.text)) > 0.5:
-            found = notation.dates(self.text.where(self.present), self.hints.date_order, self.name)
+        if kind is None and (other := self._other_than_amounts()) is not None:
+            return other
+        amounts, units = notation.split_units(self.text[self.typed])
+        unit = units.iloc[0] if units.notna().all() and units.nunique() == 1 else ""
+        is_many = self.present.sum() > _FEW_VALUES or kind == "number"
+        if unit and not self.present[~self.typed].any() and (is_many or unit in "$€£¥%"):
+            self.text = amounts.reindex(self.text.index, fill_value="")
+            self.notes.append(f"The values of {self.name!r} were read without their {unit!r}.")
+        self.numbers = self._numbers(self.text, self._decimal_mark())
+        if (words := self.present & np.isnan(self.numbers)).any():
+            return self._mixed(words)
+        return np.append(self.numbers, np.nan)[self.codes]
+
+    def _numbers(self, text: pd.Series, mark: str | None) -> np.ndarray:
+        return np.where(self.typed, notation.numbers(text, mark), self.stored)
+
+    def _other_than_amounts(self) -> Any:
+        """Dates, durations, ticked boxes, or whole numbers too long to be anything but codes."""
+        text = self.text[self.present]
+        if len(text) and self._share(dates.looks_like_date(self.text)) > 0.5:
+            order, latest = self.hints.date_order, self.hints.latest_year
+            found, self.notes = dates.typed_dates(self.text, order, latest, self.name)
             if (odd := self.present & np.isnat(found)).any():
                 raise self._fault("dates", odd)
-            return np.append(found, np.datetime64("NaT", "s"))[self.codes]
-        return self._mixed(words)
+            return np.append(found, np.datetime64("NaT", "us"))[self.codes]
+        lengths = [v if isinstance(v, datetime.timedelta) else None for v in self.values]
+        if len(text) and sum(each is not None for each in lengths) == len(text):
+            return pd.to_timedelta([*lengths, None]).to_numpy()[self.codes]
+        if notation.are_lists(text.tolist()):
+            self.notes.append(f"Values such as 1,2 in {self.name!r} were read as ticked boxes.")
+            return self._categories()
+        if _is_inexact(self.numbers) and text.str.fullmatch("-?[0-9]+").all():
+            return self._categories()
+        return None
+
+    def _decimal_mark(self) -> str | None:
+        """The user's, or the column's own, or that of the rest of the file. Never a guess."""
+        typed, usual = self.text[self.typed], self.hints.usual_mark
+        marked = typed[typed.str.contains("[.,]")].tolist()
+        if self.hints.decimal or not marked:
+            return self.hints.decimal
+        if shown := notation.marks_shown(marked):
+            return shown.pop() if len(shown) == 1 else None
+        if not all(map(notation.marks_that_fit, marked)):
+            return usual
+        has_points = all("." in cell for cell in marked)
+        # A program that writes 1.056 for a fraction does not write 285 beside it.
+        has_hundreds = typed.str.fullmatch(r"-?[0-9]{3}").any()
+        if (
+            has_points
+            and usual != ","
+            and not has_hundreds
+            and (usual or not self.hints.semicolons)
+        ):
+            return "."
+        if usual is None or (
+            has_points and usual == "." and self.hints.semicolons and has_hundreds
+        ):
+            unclear = self.typed & self.text.str.contains("[.,]").to_numpy(bool)
+            raise self._fault("numbers", unclear)
+        name = {".": "point", ",": "comma"}[usual]
+        self.notes.append(f"The decimal mark of {self.name!r} is a {name}, as in other columns.")
+        return usual
 
     def _mixed(self, words: np.ndarray) -> Any:
-        """Words are categories, unless they are amounts with a unit or stand among numbers."""
+        """Words are categories, unless they stand among numbers."""
         is_number = self.present & ~words
-        amounts, units = notation.split_units(self.text, self.hints.decimal)
-        near = self.present & notation.looks_like_amount(self.text)
-        many = (near | is_number).sum() > _FEW_VALUES and self._share(near | is_number) > 0.5
-        if many or self.hints.kind == "number":
-            if units[self.present].nunique() == 1 and not np.isnan(amounts[self.present]).any():
-                return self._spread(amounts)
+        near = is_number | (self.present & notation.looks_like_amount(self.text))
+        if self.hints.kind == "number" or (near.sum() > _FEW_VALUES and self._share(near) > 0.5):
             raise self._fault("numbers", words)
         if self.text[words].str.fullmatch(_BAND).all() and is_number.sum() <= _FEW_VALUES:
             return self._categories()
@@ -206,19 +279,30 @@ class _Cells:
         return self._categories()
 
     def _categories(self) -> pd.Categorical:
-        """Spellings of one value become its commonest. Levels are in the order of their codes."""
+        """Levels are in the order of their codes."""
         levels = pd.DataFrame({"text": self.text, "number": self.numbers, "n": self.counts})
         levels = levels[self.present].sort_values(["number", "text"])
         names = levels["text"]
+        if names.str.fullmatch(r"-?[0-9]+\.0").all():  # as a column with gaps is often exported
+            names = names.str.removesuffix(".0")
         if self.hints.value_labels:
             names = names.map(self.hints.value_labels).fillna(names)
-        if len(levels) <= _MOST_SPELLINGS and self.hints.kind != "text":
-            commonest = names[levels["n"].sort_values(ascending=False, kind="stable").index]
-            names = commonest.groupby(commonest.map(spelling_key)).transform("first")[names.index]
+        if self.hints.kind != "text" and len(levels) <= _MOST_SPELLINGS:
+            commonest = levels["n"].sort_values(ascending=False, kind="stable").index
+            merged = self._merges(names[commonest].tolist())
+            names = names.map(merged).fillna(names) if merged else names
         return _categorical(self.series, self.codes, names.to_dict())
 
-    def _spread(self, values: np.ndarray) -> np.ndarray:
-        return np.append(np.where(self.present, values, np.nan), np.nan)[self.codes]
+    def _merges(self, names: list[str]) -> dict[str, str]:
+        """Spellings of one word become its commonest, unless most rows have a name of their own."""
+        repeats = len(names) <= max(_FEW_VALUES, self.counts.sum() / 5)
+        merged = spelling.merges(names) if repeats else {}
+        if merged:
+            self.notes.append(f"Spellings of one word in {self.name!r} were merged.")
+        left = set(names) - set(merged)
+        if repeats and len(spelling.alike(left)) < len(left) and not is_declared(self.series):
+            self.notes.append(f"Codes in {self.name!r} that differ only in case were kept apart.")
+        return merged
 
     def _share(self, marked: np.ndarray) -> float:
         return self.counts[marked & self.present].sum() / self.counts[self.present].sum()
@@ -227,7 +311,7 @@ class _Cells:
         rows = np.flatnonzero(np.append(odd, False)[self.codes])
         name, value = self.name, self.text.iloc[self.codes[rows[0]]]
         others = f" (the first of {len(rows):,} such rows)" if len(rows) > 1 else ""
-        if notation.has_other_mark(pd.Series([value], dtype="string"))[0]:
+        if notation.marks_that_fit(value) and re.search("[.,]", value):
             remedy = "Say which mark is the decimal one, with --decimal , or --decimal ."
         else:
             remedy = (
@@ -235,7 +319,7 @@ class _Cells:
                 f"with --missing '{name}={value[:40]}'."
             )
         if self.hints.kind is None:
-            remedy += f" If the values are codes, add --categorical {name}."
+            remedy += f" If the values are codes or ticked boxes, add --categorical {name}."
         row = self.hints.rows_before + rows[0] + 1
         return InputError(
             f"The column {name!r} holds {holds}, but data row {row:,} has "
@@ -244,8 +328,4 @@ class _Cells:
 
 
 def _is_number(value: Any) -> bool:
-    return types.is_float(value) or types.is_integer(value)
-
-
-def listed(levels: list[str], most: int = 8) -> str:
-    return ", ".join(map(repr, levels[:most])) + (", ..." if len(levels) > most else "")
+    return types.is_float(value) or types.is_integer(value) or isinstance(value, Decimal)

@@ -2,28 +2,51 @@
 
 import difflib
 import re
-import warnings
 from collections.abc import Collection, Iterable
 from fnmatch import fnmatchcase
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from pandas.api import types
 
-from forwhom.core.errors import ForwhomWarning, InputError
-from forwhom.files.cells import Hints, tidy
+from forwhom.core.errors import InputError
+from forwhom.core.questions import note
+from forwhom.files.cells import LARGEST_EXACT, Hints, is_declared, tidy
 
 _LARGEST = 1e30  # beyond this a number is a program's code for infinity, and its square overflows
-_NO_ANSWER = re.compile(
-    r"(?i)missing|refus|unknown|(n.t|not) (know|appl|answ|record|ask)|no answer"
+_WHO = "pt|pat|patient|subj|usubj|subject|person|participant|case|record|rand|study|row|encounter"
+# Names of a column that tells people apart, and of one that tells anything apart.
+PERSON_NAME = re.compile(
+    rf"(?i:^_?(id|[peu]id|uuid|seqn|mrn|ssn|({_WHO}|respondent|response|child)"
+    r"[\W_]?(id|no|nr|nbr|num|number)|patient|subject|participant|person)$)"
+)
+ID_NAME = re.compile(
+    r"(?i:(^|[\W_])(id|[peu]id|uuid|seqn|mrn|ssn)($|[\W_]))|[a-z](Id|ID)$"
+    rf"|(?i:^({_WHO})$)|{PERSON_NAME.pattern}"
 )
 
 
 def as_frame(X: Any) -> Any:
     """A Polars or Arrow table as a pandas frame. Anything else stays as it is."""
     X = X.collect() if hasattr(type(X), "collect") else X
-    return X.to_pandas() if hasattr(type(X), "to_pandas") else X
+    if not hasattr(type(X), "to_pandas"):
+        return X
+    if not hasattr(X, "columns") or not hasattr(X, "__arrow_c_stream__"):
+        return X.to_pandas()
+    table = pa.table(X)
+    return pd.DataFrame({name: from_arrow(table[name]) for name in table.column_names})
+
+
+def from_arrow(column: Any) -> pd.Series:
+    """A gap turns whole numbers into floats, so those that floats would confuse become text."""
+    if pa.types.is_integer(column.type) and column.null_count:
+        ends = [end or 0 for end in pc.min_max(column).as_py().values()]
+        if max(map(abs, ends)) >= LARGEST_EXACT:
+            column = column.cast(pa.string())
+    return column.to_pandas(date_as_object=False)
 
 
 def require_columns(available: Iterable[str], wanted: Iterable[str]) -> None:
@@ -59,11 +82,16 @@ def value_labels(series: pd.Series) -> dict[str, str]:
 
 
 def settled(series: pd.Series, hints: Hints | None = None) -> pd.Series:
-    """The column tidied. One that the reader could not settle raises the reader's message."""
+    """The column tidied, with the reader's notes on it. One that it left unsettled raises."""
     hints, is_text = hints or Hints(), types.is_string_dtype(series.dtype)
     if is_text and hints.kind != "category" and series.name in series.attrs.get("faults", {}):
         raise InputError(series.attrs["faults"][series.name])
-    tidied = tidy(series, hints)
+    assumed, notes = series.attrs.get("assumed", {}), list[str]()
+    tidied = tidy(series, hints, notes)
+    for text in [*assumed.get("", ()), *assumed.get(series.name, ())]:
+        note(text, warn=False)
+    for text in notes:
+        note(text)
     if tidied is not series:
         tidied.attrs = series.attrs
     return tidied
@@ -71,8 +99,8 @@ def settled(series: pd.Series, hints: Hints | None = None) -> pd.Series:
 
 def numbers(series: pd.Series) -> np.ndarray:
     """A column as finite floats, with NaN where it is missing. A labelled one gives its codes."""
-    code_of = {label: code for code, label in value_labels(series).items()}
-    series = settled(series, Hints("number", replace={} if _is_amount(series) else code_of))
+    labels = value_labels(series) if is_declared(series) else {}
+    series = settled(series, Hints("number", value_labels=labels))
     if not _is_amount(series):
         raise InputError(
             f"The column {series.name!r} must hold real numbers, but has {series.dtype} values. "
@@ -84,14 +112,6 @@ def numbers(series: pd.Series) -> np.ndarray:
             f"The column {series.name!r} must hold finite numbers, but has {values[bad][0]:g}. "
             f"Correct that value, or count it as missing with --missing={values[bad][0]:g}."
         )
-    for label, code in code_of.items():
-        if _NO_ANSWER.search(label) and (values == pd.to_numeric(code, "coerce")).any():
-            warnings.warn(
-                f"In {series.name!r}, {code} is labelled {label!r} but counts as an amount. "
-                f"If it is none, add --missing {series.name}={code}.",
-                ForwhomWarning,
-                stacklevel=2,
-            )
     return values
 
 

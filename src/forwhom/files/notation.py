@@ -1,20 +1,19 @@
-"""How numbers and dates are written. Each function takes a column of text."""
+"""How numbers are written as text. Most functions take a column of it."""
 
 import re
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from forwhom.core.errors import InputError
-
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_EITHER_WAY = r"^(\d{1,2})[-/.](\d{1,2})[-/.](\d{4}|\d{2})\b"
-_DATE = (
-    r"(?:\d{4}[-/.]\d{1,2}[-/.]\d{1,2}|\d{1,2}[-/.]\d{1,2}[-/.](?:\d{4}|\d{2})"
-    rf"|\d{{1,2}}[-/ ]?{_MONTH}[-/ ]?(?:\d{{4}}|\d{{2}})|{_MONTH} \d{{1,2}},? \d{{4}})"
-    r"(?:[ T]\d{1,2}:\d{2}.*)?"
+_SYMBOL = "[$€£¥]"
+_WITH_UNIT = (
+    rf"^(-?)({_SYMBOL}? ?)([-+]?\d(?:[\d.,' ]*\d)?)"
+    rf"( ?%| ?{_SYMBOL}| ?[A-Za-zµμ°][A-Za-zµμ/²2 ]*|)$"
 )
-_WITH_UNIT = r"^([$€£¥]? ?)([-+]?\d(?:[\d.,' ]*\d)?)( ?[%$€£¥]| ?[A-Za-zµμ°][A-Za-zµμ/²2 ]*|)$"
+_SAMPLED_CELLS = 200_000
 
 
 def clean(text: pd.Series) -> pd.Series:
@@ -30,19 +29,13 @@ def clean(text: pd.Series) -> pd.Series:
     return text.mask(unusual, cleaned)
 
 
-def is_word(text: str, may_have_digits: bool) -> bool:
-    """Whether one cell is already clean, and is neither a number nor a date."""
-    if not re.fullmatch(r"[!-~]+(?: [!-~]+)*", text):
-        return False
-    if re.fullmatch(rf"(?i)[-+]?(?:[\d.,' ]+(?:e[-+]?\d+)?|inf|infinity)|{_DATE}", text):
-        return False
-    return may_have_digits or not re.search(r"\d", text)
-
-
 def _number_pattern(decimal: str | None) -> str:
     mark, group = {",": (",", "[. ']"), ".": (r"\.", "[, ']"), None: (r"\.", "[ ']")}[decimal]
     whole = rf"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:{group}[0-9]{{3}})+)"
     return rf"[-+]?(?:(?:{whole}(?:{mark}[0-9]*)?|{mark}[0-9]+)(?:e[-+]?[0-9]+)?|inf|infinity)"
+
+
+_NUMBER = {mark: re.compile(_number_pattern(mark), re.I) for mark in ".,"}
 
 
 def numbers(text: pd.Series, decimal: str | None) -> np.ndarray:
@@ -55,12 +48,44 @@ def numbers(text: pd.Series, decimal: str | None) -> np.ndarray:
     return values
 
 
-def decimal_mark(text: pd.Series) -> str | None:
-    """The mark that the cells show to be the decimal one. 1.234 and 1,234 show nothing."""
-    text = clean(text)
-    point, comma = (~np.isnan(numbers(text, mark)) for mark in ".,")
-    points, commas = (point & ~comma).sum(), (comma & ~point).sum()
-    return "," if commas > points else "." if points and not commas else None
+def marks_that_fit(cell: str) -> str:
+    """The decimal marks under which one cell is a number: both for 12 and for 1.234."""
+    bare = re.sub(r"\s", " ", cell.replace("−", "-")).strip(" $€£¥%")
+    return "".join(mark for mark, pattern in _NUMBER.items() if pattern.fullmatch(bare))
+
+
+def marks_shown(cells: Iterable[Any]) -> set[str]:
+    """The decimal marks that one column's cells can only have. A list such as 1,2 shows none."""
+    marked = {cell for cell in cells if isinstance(cell, str) and ("," in cell or "." in cell)}
+    shown = set(map(marks_that_fit, marked)) & {".", ","}
+    return shown - {","} if "," in shown and could_be_lists(marked) else shown
+
+
+def decimal_mark(rows: Sequence[Sequence[Any]]) -> str | None:
+    """The mark that a table's first rows show, if they show one alone."""
+    rows = rows[: max(20, _SAMPLED_CELLS // max(1, *map(len, rows[:1]), 1))]
+    width = max(map(len, rows), default=0)
+    columns = zip(*(row for row in rows if len(row) == width), strict=True)
+    shown = {mark for column in columns for mark in marks_shown(column)}
+    return shown.pop() if len(shown) == 1 else None
+
+
+def could_be_lists(cells: Iterable[str]) -> bool:
+    """Whether every cell with a comma is small rising numbers, as ticked boxes are exported."""
+    lists = [cell.strip() for cell in cells if "," in cell]
+    return bool(lists) and all(
+        re.fullmatch(r"[1-9][0-9]?(,[1-9][0-9]?)+", cell)
+        and all(a < b for a, b in pairwise(map(int, cell.split(","))))
+        for cell in lists
+    )
+
+
+def are_lists(cells: Sequence[str]) -> bool:
+    """Whether, besides, no program would write numbers so: 1,2,3, or 1,10 beside 1,2."""
+    if not could_be_lists(cells):
+        return False
+    tails = [cell.partition(",")[2] for cell in cells if "," in cell]
+    return any("," in tail for tail in tails) or ("10" in tails and min(map(len, tails)) == 1)
 
 
 def has_other_mark(text: pd.Series) -> np.ndarray:
@@ -69,41 +94,13 @@ def has_other_mark(text: pd.Series) -> np.ndarray:
     return either & text.str.contains("[.,]").to_numpy(bool)
 
 
-def too_long(values: np.ndarray) -> bool:
-    """Whether these are codes with so many digits that floats would confuse two of them."""
-    present = np.abs(values[np.isfinite(values)])
-    return bool(len(present)) and np.median(present[:1000]) > 2**53
-
-
 def looks_like_amount(text: pd.Series) -> np.ndarray:
     """A number with something around it: 12 mg, $12, <5, (12) or 120/80."""
     pattern = r"[-+<>=≤≥~($€£¥ ]*[0-9][0-9.,:/' ]*(?:[^0-9]{0,12}|[^0-9]{1,8}[23])"
     return text.str.normalize("NFKC").str.fullmatch(pattern).to_numpy(bool)
 
 
-def split_units(text: pd.Series, decimal: str | None) -> tuple[np.ndarray, pd.Series]:
-    """The number of each cell such as $12 or 12 mg, and what is written beside it."""
-    parts = text.str.extract(_WITH_UNIT)
-    return numbers(parts[1], decimal), (parts[0] + parts[2]).str.strip()
-
-
-def looks_like_date(text: pd.Series) -> np.ndarray:
-    return text.str.fullmatch(_DATE, case=False).to_numpy(bool, na_value=False)
-
-
-def dates(text: pd.Series, order: str | None, name: str) -> np.ndarray:
-    """NaT where the text is no date. Day and month come in the `order` that the column shows."""
-    text = text.where(looks_like_date(text))
-    first, second = (text.str.extract(_EITHER_WAY)[k].astype(float) for k in (0, 1))
-    shown = {"dmy": first > 12, "mdy": second > 12}
-    fitting = [each for each, rows in shown.items() if rows.any()]
-    if order is None and len(fitting) != 1 and (unclear := (first - second).abs() > 0).any():
-        raise InputError(
-            f"The column {name!r} has dates such as {text[unclear].iloc[0]!r}, which could have "
-            "the day or the month first. Say which with --date-order dmy or --date-order mdy."
-        )
-    day_first = (order or (*fitting, "mdy")[0]) == "dmy"
-    text = text.mask(shown["mdy" if day_first else "dmy"])
-    text = text.str.replace(_EITHER_WAY, r"\2/\1/\3" if day_first else r"\1/\2/\3", regex=True)
-    found = pd.to_datetime(text, format="mixed", errors="coerce", utc=True)
-    return found.dt.tz_localize(None).to_numpy("datetime64[us]")
+def split_units(text: pd.Series) -> tuple[pd.Series, pd.Series]:
+    """The number in each cell such as $12 or 12 mg, still as text, and what stands beside it."""
+    parts = text.str.replace("−", "-").str.extract(_WITH_UNIT)
+    return (parts[0] + parts[2]).fillna(""), (parts[1] + parts[3]).str.strip()

@@ -1,7 +1,9 @@
 """The options that settle how a file is read. Every command has them, under these names."""
 
 import difflib
-from collections.abc import Mapping
+import re
+import shlex
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
@@ -14,22 +16,31 @@ class Reading(BaseModel):
 
     sheet: str | None = Field(None, description="The workbook's sheet: its name, or its number.")
     header_row: int | None = Field(None, ge=1, description="The row of the column names, from 1.")
-    encoding: str | None = Field(None, description="The text's encoding, if not UTF-8: cp1252.")
+    encoding: str | None = Field(None, description="The text's encoding, such as cp1250.")
     delimiter: str | None = Field(None, description="The character between fields, or 'tab'.")
     decimal: Literal[".", ","] | None = Field(None, description="The decimal mark.")
     date_order: Literal["dmy", "mdy"] | None = Field(None, description="How to read 01/02/2024.")
+    latest_year: list[str] = Field(
+        [], description="The latest that a two-digit year can be: 2025, or dob=2005 for one column."
+    )
     duplicates: Literal["first", "last"] | None = Field(
         None, description="Which to use of several columns with the same name."
     )
     missing: list[str] = Field(
         [], description="Further codes for a missing value: -99, or age=999 for one column."
     )
+    real: list[str] = Field([], description="Values that only look like such codes: age=99.")
     recode: list[str] = Field([], description="Replace a value in one column: 'crp:<5=2.5'.")
     categorical: list[str] = Field([], description="Columns to treat as categories.")
-    numeric: list[str] = Field([], description="Labelled columns to treat as their numeric codes.")
+    numeric: list[str] = Field([], description="Labelled or ordered columns to treat as numbers.")
     label: dict[str, str] = Field(
         {}, description="A column's name in the report, with any unit: 'los=stay (days)'."
     )
+
+    @field_validator("missing", "real", "recode", "latest_year", "numeric", mode="before")
+    @classmethod
+    def _one_or_many(cls, given: Any) -> Any:
+        return [given] if isinstance(given, str | int | float) else given
 
     @field_validator("label", mode="before")
     @classmethod
@@ -41,6 +52,16 @@ class Reading(BaseModel):
         if not all(name.strip() and label.strip() for name, _, label in pairs):
             raise ValueError("Write it as COLUMN=LABEL")
         return {name.strip(): label for name, _, label in pairs}
+
+    def also_read(self) -> list[str | re.Pattern | None]:
+        """The columns that these options need, beyond those that a study asks for."""
+        return []
+
+    def kind_of(self, name: str) -> Literal["number", "category", "text"] | None:
+        """What the options say that a column is. A study's own options may say so, too."""
+        if name in self.numeric:
+            return "number"
+        return "category" if name in self.categorical else None
 
     @classmethod
     def parse(cls, options: Mapping[str, Any]) -> Self:
@@ -67,3 +88,33 @@ class Reading(BaseModel):
         if fault["type"] == "missing":
             return f"The option {flag} is required. {meaning}".strip()
         return f"The option {flag} cannot be {fault['input']!r:.60}. {reason}. {meaning}".strip()
+
+
+def by_column(entries: Iterable[str], names: Collection[str]) -> dict[str | None, list[str]]:
+    """The values of entries such as "age=999" by column. A bare value is under None, for all."""
+    found: dict[str | None, list[str]] = {}
+    several = re.compile(r"[^,=]+=[^,=]+(,[^,=]+=[^,=]+)+")  # in Python, as on the command line
+    for entry in (
+        e for text in entries for e in (text.split(",") if several.fullmatch(text) else [text])
+    ):
+        # A column's name may have an equals sign of its own.
+        name = max((n for n in names if entry.startswith(f"{n}=")), key=len, default=None)
+        name = name or entry.partition("=")[0]
+        value = entry[len(name) + 1 :].strip()
+        if value and name.strip() not in ("", "<", ">"):
+            found.setdefault(name.strip(), []).append(value)
+        else:
+            found.setdefault(None, []).append(entry.strip())
+    return found
+
+
+def values_for(name: str, entries: Iterable[str]) -> list[str]:
+    """The values that such entries give one column."""
+    found = by_column(entries, [name])
+    return [*found.get(None, ()), *found.get(name, ())]
+
+
+def as_flags(option: str, name: str, values: Iterable[str]) -> str:
+    """What to type in order to give `option` these values of one column."""
+    entries = (f"{name}={value}" for value in values)
+    return f"{option} " + shlex.quote(",".join(f'"{e}"' if "," in e else e for e in entries))

@@ -1,14 +1,13 @@
 """A file or a frame, in whatever state it comes, to one tidy table."""
 
-import codecs
 import csv
 import lzma
 import os
+import re
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -18,14 +17,17 @@ import pyreadstat
 from python_calamine import CalamineError
 
 from forwhom.core.errors import InputError
-from forwhom.files import grids, notation
-from forwhom.files.cells import Hints, level_text, tidy
+from forwhom.core.questions import ask, asking
+from forwhom.files.cells import Hints, as_text, is_declared, level_text, tidy
 from forwhom.files.columns import as_frame, matching, require_columns
+from forwhom.files.delimited import OPENERS, open_text
 from forwhom.files.limits import check_size
-from forwhom.files.reading import Reading
-from forwhom.files.source import STATISTICAL, Source, open_frame, open_parquet, open_statistical
+from forwhom.files.reading import Reading, by_column
+from forwhom.files.recoding import changes_of, recoded
+from forwhom.files.source import Source, open_frame, open_parquet
+from forwhom.files.statistical import STATISTICAL, open_statistical
+from forwhom.files.workbook import WORKBOOKS, open_workbook
 
-_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _PARQUET = (".parquet", ".pq")
 _OTHER_FORMATS = (".rds", ".rda", ".rdata", ".json", ".jsonl", ".pkl", ".feather", ".pdf", ".tar")
 _DAMAGE = (
@@ -42,37 +44,45 @@ class _Shared(dict):
 
 
 def read_table(
-    source: Any, reading: Reading | None = None, used: Iterable[str | None] | None = None
+    source: Any,
+    reading: Reading | None = None,
+    used: Iterable[str | None] | None = None,
+    **options: Any,
 ) -> pd.DataFrame:
-    """Read the columns `used` (names, globs or "all") of a file, or of a pandas or Polars frame.
+    """Read a file, or tidy a frame, as every command does.
 
-    Each becomes numbers, dates or a Categorical, and `attrs` holds their `labels` and
-    `value_labels`. A column that could be read in more than one way stays as it was, and its entry
-    in `attrs["faults"]` is raised once it is used as more than an identifier.
+    Parameters
+    ----------
+    source : path or DataFrame
+        Delimited text, Excel, Parquet, Stata, SPSS or SAS; or a pandas or Polars frame.
+    reading : Reading, optional
+        A study's options, in place of `options`.
+    used : list of str, optional
+        The columns to read: names, patterns such as "lab_*", or "all", which is the default.
+    **options
+        Those of `forwhom describe`, such as `missing=["age=999"]` or `sheet=2`.
+
+    Returns
+    -------
+    DataFrame
+        Each column is numbers, dates or a Categorical. `attrs` holds their `labels`, their
+        `value_labels` and what was `assumed`. A column that could be read in more than one way
+        stays text, and its entry in `attrs["faults"]` is raised when an analysis needs its values.
+
+    Examples
+    --------
+    >>> import forwhom as fw, pandas as pd
+    >>> table = pd.DataFrame({"age": ["61", "999", "N/A"], "cost": ["$40", "$1,200.50", ""]})
+    >>> fw.read_table(table, missing="age=999")
+        age    cost
+    0  61.0    40.0
+    1   NaN  1200.5
+    2   NaN     NaN
     """
-    reading = reading or Reading.parse({})
-    wanted = ["all"] if used is None else [*filter(None, used), *reading.categorical]
-    table = Table(source, reading, wanted)
-    table.choose(wanted)
-    parts: dict[str, list[pd.Series]] = {name: [] for name in table.positions}
-    n_rows = 0
-    for chunk in table.chunks():
-        n_rows += len(next(iter(chunk.values())))
-        check_size(n_rows, len(chunk))
-        for name in parts:
-            parts[name].append(chunk.pop(name))
-    if not n_rows:
-        raise InputError("The table has column names but no rows. Check the export that made it.")
-    columns, faults = {}, {}
-    for name in table.positions:
-        column = pd.concat(parts.pop(name), ignore_index=True)
-        try:
-            columns[name] = tidy(column, table.hints(name))
-        except InputError as fault:
-            columns[name], faults[name] = column, str(fault)
-        pa.default_memory_pool().release_unused()
-    frame = pd.DataFrame(columns, copy=False)
-    frame.attrs = {**table.attrs, "faults": _Shared(faults)}
+    wanted = ["all"] if used is None else list(filter(None, used))
+    table = Table(source, reading or Reading.parse(options), wanted)
+    frame = table.read(wanted)
+    check_matched([table])
     return frame
 
 
@@ -85,25 +95,65 @@ class Table:
         self.title = str(source) if isinstance(source, str | os.PathLike) else "The table"
         with self._explained():
             self.source = _open(source, reading, sought)
-        self.names = _clean(self.source.names)
+        self.names = as_text(self.source.names).tolist()
         if not any(self.names):
             raise InputError(f"{self.title} has no column names. Give it a row of them.")
-        require_columns(self.names, [*reading.categorical, *reading.numeric, *reading.label])
-        self._replacements = _replacements(reading, self.names)
+        self.changes = changes_of(reading, self.names)
+        self.matched: set[tuple[str | None, str]] = set()
+        self._latest_years = _latest_years(reading, self.names)
+        named = [*self.changes, *self._latest_years, *by_column(reading.real, self.names)]
+        named += [*reading.categorical, *reading.numeric, *reading.label]
+        require_columns(self.names, filter(None, named))
         self.positions: dict[str, int] = {}
         self.attrs: dict[str, Any] = {}
 
+    def read(self, wanted: Sequence[str]) -> pd.DataFrame:
+        """The columns `wanted`, whole and tidy. Any that are read for a check stay raw."""
+        also = [*self.reading.also_read(), *self.reading.categorical, *self.changes]
+        wanted = [*wanted, *(each for each in also if isinstance(each, str))]
+        untidied = [each for each in also if isinstance(each, re.Pattern)]
+        tidied = _choose(self.names, wanted, self.reading.duplicates)
+        extra = [n for n in self.names if any(pattern.search(n) for pattern in untidied)]
+        self.choose([*wanted, *(name for name in extra if self.names.count(name) == 1)])
+        check_size(self.source.n_rows or 0, len(self.positions))
+        parts: dict[str, list[pd.Series]] = {name: [] for name in self.positions}
+        n_rows = 0
+        for chunk in self.chunks():
+            n_rows += len(next(iter(chunk.values())))
+            check_size(n_rows, len(chunk))
+            for name in parts:
+                parts[name].append(chunk.pop(name))
+        if not n_rows:
+            raise InputError(
+                "The table has column names but no rows. Check the export that made it."
+            )
+        columns, faults = {}, _Shared()
+        for name in self.positions:
+            columns[name] = cells = pd.concat(parts.pop(name), ignore_index=True)
+            try:
+                columns[name] = self.tidy(cells, self.hints(name)) if name in tidied else cells
+            except InputError as fault:
+                columns[name], faults[name] = cells.astype("string"), str(fault)
+            pa.default_memory_pool().release_unused()
+        frame = pd.DataFrame(columns, copy=False)
+        frame.attrs = {**self.attrs, "faults": faults}
+        return frame
+
     def choose(self, wanted: Sequence[str]) -> None:
-        """Settle which columns to read, and gather their labels as a frame's `attrs`."""
+        """Settle which columns to read, and gather what is known of them as a frame's `attrs`."""
         self.positions = _choose(self.names, wanted, self.reading.duplicates)
-        labels, value_labels = _Shared(), _Shared()
+        source, labels, value_labels = self.source, _Shared(), _Shared()
+        assumed = _Shared({"": list(source.notes.get("", ()))})
         for name, j in self.positions.items():
-            if label := self.reading.label.get(name, self.source.labels.get(self.source.names[j])):
+            stored = source.names[j]
+            assumed[name] = list(source.notes.get(stored, ()))
+            if label := self.reading.label.get(name, source.labels.get(stored)):
                 labels[name] = " ".join(label.split())
-            if codes := self.source.value_labels.get(self.source.names[j]):
-                pairs = zip(_clean(codes), _clean(codes.values()), strict=True)
+            if codes := source.value_labels.get(stored):
+                pairs = zip(as_text(codes), as_text(codes.values()), strict=True)
                 value_labels[name] = {code: label for code, label in pairs if label}
-        self.attrs = {"labels": labels, "value_labels": value_labels, "layout": self.source.layout}
+        self.attrs = {"labels": labels, "value_labels": value_labels, "assumed": assumed}
+        self.attrs["layout"] = source.layout
 
     def chunks(self, size: int | None = None) -> Iterator[dict[str, pd.Series]]:
         """The cells as they are stored, about `size` rows at a time."""
@@ -112,16 +162,37 @@ class Table:
                 yield {n: cells.rename(n) for n, cells in zip(self.positions, chunk, strict=True)}
 
     def hints(self, name: str) -> Hints:
-        reading = self.reading
-        hints = Hints(
-            decimal=reading.decimal or self.source.decimal,
-            date_order=reading.date_order,
-            replace={**self._replacements.get(None, {}), **self._replacements.get(name, {})},
+        return Hints(
+            kind=self.reading.kind_of(name),
+            decimal=self.reading.decimal,
+            usual_mark=self.source.decimal,
+            semicolons=self.source.semicolons,
+            date_order=self.reading.date_order,
+            latest_year=self._latest_years.get(name, self._latest_years.get(None)),
+            clock=self.source.clocks.get(self.source.names[self.positions[name]]),
             value_labels=self.attrs["value_labels"].get(name, {}),
         )
-        if name in reading.numeric:
-            return replace(hints, kind="number")
-        return replace(hints, kind="category") if name in reading.categorical else hints
+
+    def tidy(self, cells: pd.Series, hints: Hints) -> pd.Series:
+        """Some or all of a chosen column's cells, with --missing and --recode applied."""
+        name = str(cells.name)
+        notes = list(self.attrs["assumed"][name])
+        if changes := self.changes.get(None, {}) | self.changes.get(name, {}):
+            cells, found = recoded(cells, changes, hints)
+            self.matched |= {(each, old) for each in (None, name) for old in found}
+            notes += [_change_note(name, old, new) for old, new in changes.items() if old in found]
+        if name in self.reading.numeric and _is_ordered_words(cells) and not hints.value_labels:
+            cells = self._ranks(cells)
+            notes.append(f"The categories of {name!r} were scored 1, 2, 3 and so on, in order.")
+        cells = tidy(cells, hints, notes)
+        self.attrs["assumed"][name] = list(dict.fromkeys(notes))
+        return cells
+
+    def _ranks(self, cells: pd.Series) -> pd.Series:
+        """Each rank keeps its word as a label, by which a "Refused" among them gets noticed."""
+        words = enumerate(cells.cat.categories, start=1)
+        self.attrs["value_labels"][cells.name] = {str(k): level_text(word) for k, word in words}
+        return (cells.cat.codes + 1.0).where(cells.notna()).rename(cells.name)
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -129,14 +200,29 @@ class Table:
             yield
         except UnicodeError as error:
             raise InputError(
-                f"{self.title} is not {self.reading.encoding or 'UTF-8'} text. Name its encoding "
-                "with --encoding: cp1252 is usual on Windows, and utf-16 for 'Unicode text'."
+                f"{self.title} is not {self.reading.encoding or 'in one encoding throughout'}. "
+                "Name its encoding with --encoding, or save it again as UTF-8."
             ) from error
         except _DAMAGE as error:
-            remedy = "Check that it is whole, and that its name ends as its format's should"
-            if "encoding" in str(error):
-                remedy = "Name its encoding, for example with --encoding cp1252"
-            raise InputError(f"{self.title} could not be read ({error}). {remedy}.") from error
+            raise InputError(
+                f"{self.title} could not be read ({error}). Check that it is whole, and that its "
+                "name ends as its format's should. If its text is at fault, name its --encoding."
+            ) from error
+
+
+@asking()
+def check_matched(tables: Sequence[Table]) -> None:
+    """Refuse a --missing or --recode that changed nothing, for what it meant is still there."""
+    changes = {
+        (k, old): new for t in tables for k in t.changes for old, new in t.changes[k].items()
+    }
+    for (name, old), new in changes.items():
+        if not any((name, old) in table.matched for table in tables):
+            place = f"The column {name!r} never has" if name else "No column in use has"
+            ask(
+                f"{place} the value {old!r}, which {'--recode' if new else '--missing'} names. "
+                "Correct it or leave it out. forwhom describe shows each column's values."
+            )
 
 
 def _open(source: Any, reading: Reading, wanted: Sequence[str]) -> Source:
@@ -151,31 +237,27 @@ def _open(source: Any, reading: Reading, wanted: Sequence[str]) -> Source:
     if not path.is_file():
         raise InputError(f"There is no file {source}. Check its name and folder.")
     try:
-        codecs.lookup(reading.encoding or "utf-8")
-    except LookupError:
+        "".encode(reading.encoding or "utf-8")
+    except LookupError, ValueError:
         raise InputError(
             f"There is no encoding {reading.encoding!r}. Try --encoding cp1252 or utf-16."
         ) from None
     suffix = path.suffix.lower()
-    if suffix in _WORKBOOKS:
-        return grids.open_workbook(path, reading, wanted)
+    if suffix in WORKBOOKS:
+        return open_workbook(path, reading, wanted)
     if suffix in _PARQUET:
         return open_parquet(path)
     if suffix in STATISTICAL:
         return open_statistical(path, reading.encoding)
-    inner = Path(path.stem).suffix.lower() if suffix in grids.OPENERS else suffix
+    inner = Path(path.stem).suffix.lower() if suffix in OPENERS else suffix
     if inner in _OTHER_FORMATS:
         raise InputError(
             f"forwhom does not read {inner} files. "
             "Export the table as CSV, Excel, Parquet, Stata, SPSS or SAS."
         )
-    if inner in (*_WORKBOOKS, *_PARQUET, *STATISTICAL):
+    if inner in (*WORKBOOKS, *_PARQUET, *STATISTICAL):
         raise InputError(f"{path} is compressed, which only CSV and TSV may be. Unpack it first.")
-    return grids.open_text(path, reading, wanted)
-
-
-def _clean(values: Iterable[Any]) -> list[str]:
-    return notation.clean(pd.Series(map(level_text, values), dtype="string")).tolist()
+    return open_text(path, reading, wanted)
 
 
 def _choose(names: list[str], wanted: Sequence[str], duplicates: str | None) -> dict[str, int]:
@@ -195,21 +277,21 @@ def _choose(names: list[str], wanted: Sequence[str], duplicates: str | None) -> 
     return {name: places[name][-(duplicates == "last")] for name in places if name in chosen}
 
 
-def _replacements(reading: Reading, names: list[str]) -> dict[str | None, dict[str, str]]:
-    """Old and new text by column, with None for every column. A missing code's new text is ""."""
-    found: dict[str | None, dict[str, str]] = {}
-    for entry in reading.missing:
-        name, _, code = (part.strip() for part in entry.partition("="))
-        if code and name not in ("", "<", ">"):
-            require_columns(names, [name])
-            found.setdefault(name, {})[code] = ""
-        else:
-            found.setdefault(None, {})[entry.strip()] = ""
-    for entry in reading.recode:
-        name, _, change = entry.partition(":")
-        old, _, new = change.rpartition("=")
-        if not old.strip():
-            raise InputError(f"--recode is {entry!r}. Write it as COLUMN:OLD=NEW: 'crp:<5=2.5'.")
-        require_columns(names, [name.strip()])
-        found.setdefault(name.strip(), {})[old.strip()] = new.strip()
-    return found
+def _latest_years(reading: Reading, names: list[str]) -> dict[str | None, int]:
+    found = by_column(reading.latest_year, names)
+    if not all(len(each) == 1 and re.fullmatch("[12][0-9]{3}", each[0]) for each in found.values()):
+        raise InputError(
+            f"--latest-year is {','.join(reading.latest_year)!r}. "
+            "Give one year such as 2025, or one for each column, as in dob=2005."
+        )
+    return {name: int(each[0]) for name, each in found.items()}
+
+
+def _change_note(name: str, old: str, new: str) -> str:
+    return f"In {name!r}, {old!r} was {f'read as {new!r}' if new else 'counted as missing'}."
+
+
+def _is_ordered_words(cells: pd.Series) -> bool:
+    if not is_declared(cells) or not cells.cat.ordered:
+        return False
+    return bool(pd.to_numeric(as_text(cells.cat.categories), errors="coerce").isna().any())

@@ -1,12 +1,14 @@
 """A study's options, the same in the command, in Python and in the study file."""
 
 import csv
+import re
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, ConfigDict, Field, field_validator
 
 from forwhom.files.reading import Reading
+lazy from forwhom.files.columns import ID_NAME
 
 
 def _text(value: Any) -> Any:
@@ -70,10 +72,16 @@ class Options(Reading):
     seed: int = Field(0, ge=0, description="The same seed gives the same numbers.")
     jobs: int = Field(-1, description="Threads to use, or -1 for every core.")
 
-    @field_validator("missing", "numeric", "recode", mode="before")
+    @field_validator("missing", "real", "numeric", "recode", "latest_year", mode="before")
     @classmethod
-    def _one_or_many(cls, value: Any) -> Any:
+    def _as_texts(cls, value: Any) -> Any:
         return _names([value] if isinstance(value, str) else value)
+
+    def kind_of(self, name: str) -> Literal["number", "category", "text"] | None:
+        """As the names of people and places, 007 and 7 differ."""
+        if name == getattr(self, "id", None):
+            return "text"
+        return "category" if name in (self.cluster, self.strata) else super().kind_of(name)
 
 
 class EffectOptions(Options):
@@ -90,6 +98,14 @@ class EffectOptions(Options):
     event: Text | None = Field(
         None, description="The outcome's value that means the event, unless it is 1, true or yes."
     )
+    id: Text | None = Field(None, description="Column that says whose row it is.")
+    repeats: Literal["drop", "keep"] | None = Field(
+        None, description="Drop rows that are exact copies, or keep every row as a person."
+    )
+
+    def also_read(self) -> list[str | re.Pattern | None]:
+        """Whatever may tell people apart. An exact copy is one in every column of the file."""
+        return [self.id, "all" if self.repeats == "drop" else None if self.id else ID_NAME]
 
 
 class AnalyzeOptions(EffectOptions):

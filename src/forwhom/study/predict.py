@@ -6,6 +6,7 @@ import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -13,28 +14,29 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.csv
 import pyarrow.parquet
 from sklearn.base import BaseEstimator
 
-from forwhom.cohort.checks import ID_NAME
+from forwhom.cohort.codes import find_new_codes, question
 from forwhom.cohort.fitting import UnfamiliarValuesWarning
 from forwhom.core.atomic import check_replaceable, replacing
 from forwhom.core.errors import InputError
 from forwhom.core.model_file import load
 from forwhom.core.progress import announce
+from forwhom.core.questions import ask, asking, noting
 from forwhom.data.features import Column, Features, encode
-from forwhom.files.cells import level_text, tidy
-from forwhom.files.columns import numbers, require_columns
-from forwhom.files.table import Table
-from forwhom.report.tables import as_text
+from forwhom.files.cells import Hints, level_text
+from forwhom.files.columns import ID_NAME, numbers, require_columns, settled
+from forwhom.files.reading import values_for
+from forwhom.files.table import Table, check_matched
 from forwhom.study.predict_options import PredictOptions
+from forwhom.study.study_file import checksum
+from forwhom.study.table_file import check_format, write_parts
 
 CHUNK_CELLS = 2_000_000
 # The last two columns of the output. They also tell an earlier output from a file of the user's.
 FLAGS = ["unseen_categories", "out_of_range"]
 _WHAT = "an output of forwhom predict"
-_WRITERS = {".csv": pyarrow.csv.CSVWriter, ".parquet": pyarrow.parquet.ParquetWriter}
 
 
 @dataclass
@@ -44,6 +46,7 @@ class Predicted:
     rows: int = 0
     unseen: Counter[str] = field(default_factory=Counter)
     out_of_range: Counter[str] = field(default_factory=Counter)
+    notes: tuple[str, ...] = ()
 
     def summary(self) -> str:
         lines = [f"Predicted {self.rows:,} rows."]
@@ -53,15 +56,46 @@ class Predicted:
         ):
             found = ", ".join(f"{count:,} in {name}" for name, count in (+counts).most_common())
             lines.append(f"{fault}: {found}. {consequence}." if found else f"{fault}: none.")
-        return "\n".join(lines)
+        return "\n".join([*lines, *self.notes])
 
 
-def predict(model: Any, source: Any, out: str | os.PathLike, **options: Any) -> Predicted:
-    """Write one row of answers for each row of `source`. `model` is fitted, or a saved file."""
+def predict(
+    model: Any, source: Any, out: str | os.PathLike, *, overwrite: bool = False, **options: Any
+) -> Predicted:
+    """Write one row of answers for each row of a table, which may be larger than memory.
+
+    Parameters
+    ----------
+    model : estimator or path
+        A fitted model, or a file from `save`.
+    source : DataFrame or path
+        The new people. Columns are matched by name.
+    out : path
+        The .csv or .parquet file to write. Earlier predictions there are replaced, unless they
+        have been edited.
+    overwrite : bool
+        Whether to replace predictions that have been edited, too.
+    **options
+        Those of `forwhom predict`: `id`, `horizon`, `origin`, and how the file is read.
+
+    Returns
+    -------
+    Predicted
+        The count of `rows`, of `unseen` categories and of values `out_of_range`, and any `notes`.
+
+    Examples
+    --------
+    >>> import forwhom as fw, pandas as pd, tempfile
+    >>> people = pd.DataFrame({"age": range(30, 90)})
+    >>> model = fw.RegressionForest(10).fit(people, people["age"] / 10)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     fw.predict(model, people[:3], f"{folder}/predictions.csv").rows
+    3
+    """
     chosen, path = PredictOptions.parse(options), Path(out).expanduser()
-    if path.suffix.lower() not in _WRITERS:
-        raise InputError(f"--out is {path}. Name a file that ends in .csv or .parquet.")
-    check_replaceable(path, _is_ours, _WHAT)
+    check_format(path)
+    is_replaceable = partial(_is_replaceable, overwrite=overwrite)
+    check_replaceable(path, is_replaceable, _WHAT)
     model = model if isinstance(model, BaseEstimator) else load(model)
     if (chosen.horizon or chosen.origin) and not hasattr(model, "predict_table"):
         raise InputError("--horizon and --origin apply only to a hazard model. Leave them out.")
@@ -71,15 +105,16 @@ def predict(model: Any, source: Any, out: str | os.PathLike, **options: Any) -> 
         model.time_columns_ += (chosen.origin,)
     counts = Predicted()
     parts = _parts(model, source, chosen, counts)
-    if (first := next(parts, None)) is None:
-        raise InputError("The table has column names but no rows. Check the export that made it.")
-    tables = (_for_file(part, path) for part in chain([first], parts))
-    with (
-        replacing(path, _is_ours, _WHAT) as file,
-        _WRITERS[path.suffix.lower()](file, _for_file(first, path).schema) as writer,
-    ):
-        for table in tables:
-            writer.write_table(table)
+    with noting() as notes:
+        if (first := next(parts, None)) is None:
+            raise InputError(
+                "The table has column names but no rows. Check the export that made it."
+            )
+        with replacing(path, is_replaceable, _WHAT) as file:
+            write_parts(file, chain([first], parts), path.suffix)
+    with replacing(_receipt(path), Path.is_file, "a checksum") as file:
+        file.write(checksum(path).encode())
+    counts.notes = tuple(notes)
     return counts
 
 
@@ -92,12 +127,14 @@ def _parts(
     times = _time_columns(model, table.names)
     require_columns(table.names, [*stored.values(), *ids, *filter(None, [options.origin])])
     table.choose([*stored.values(), *ids, *times.values()])
+    used = [*stored.values(), *times.values()]
+    table.changes = {k: each for k, each in table.changes.items() if k is None or k in used}
     for chunk in table.chunks(CHUNK_CELLS // len(table.positions)):
         announce("Predicting")
         features, flags = _encoded(table, chunk, stored, counts)
         people = features.to_frame()
         for name, found in times.items():
-            people[name] = tidy(chunk[found], replace(table.hints(found), rows_before=counts.rows))
+            people[name] = _tidied(table, chunk[found], counts)
         if people[list(times)].isna().all().any():  # gaps alone do not say that they are dates
             people[list(times)] = np.nan
         names = pd.DataFrame({name: _verbatim(chunk[name]) for name in ids})
@@ -106,7 +143,20 @@ def _parts(
         counts.rows += len(features)
         with warnings.catch_warnings(action="ignore", category=UnfamiliarValuesWarning):  # counted
             answers = _answers(model, people, options.horizon)
+        if clash := [name for name in ids if name in [*answers, *FLAGS]]:
+            raise InputError(
+                f"The output has a column {clash[0]!r} of its own. Choose another --id."
+            )
         yield pd.concat([names, answers, flags], axis=1)
+    if counts.rows:
+        check_matched([table])
+
+
+def _tidied(table: Table, cells: pd.Series, counts: Predicted, kind: Any = None) -> pd.Series:
+    hints = replace(table.hints(str(cells.name)), kind=kind, rows_before=counts.rows)
+    cells = table.tidy(cells, hints)
+    cells.attrs = table.attrs
+    return settled(cells, Hints(kind))
 
 
 def _stored_name(name: str, names: Sequence[str]) -> str:
@@ -124,6 +174,7 @@ def _time_columns(model: Any, names: Sequence[str]) -> dict[str, str]:
     return {name: found for name, found in known.items() if found in names}
 
 
+@asking()
 def _encoded(
     table: Table, chunk: dict[str, pd.Series], stored: dict[Column, str], counts: Predicted
 ) -> tuple[Features, pd.DataFrame]:
@@ -131,13 +182,12 @@ def _encoded(
     n_rows = len(next(iter(chunk.values())))
     values, flags = np.empty((n_rows, len(stored)), order="F"), np.zeros((2, n_rows), int)
     for j, (column, name) in enumerate(stored.items()):
-        hints = replace(table.hints(name), rows_before=counts.rows)
-        cells = tidy(
-            chunk[name], replace(hints, kind="number" if column.levels is None else "text")
-        )
-        cells.attrs = table.attrs
+        cells = _tidied(table, chunk[name], counts, "number" if column.levels is None else "text")
         if column.levels is None:
             values[:, j], (low, high) = numbers(cells), column.span or (np.inf, -np.inf)
+            real = values_for(name, table.reading.real)
+            if column.span and (codes := find_new_codes(cells, column.span, real)):
+                ask(question(cells, codes))
             flags[1] += (odd := (values[:, j] < low) | (values[:, j] > high))
             counts.out_of_range[name] += int(odd.sum())
         else:
@@ -168,23 +218,29 @@ def _answers(model: Any, people: pd.DataFrame, horizon: float | None) -> pd.Data
     return answers
 
 
-def _for_file(part: pd.DataFrame, path: Path) -> pa.Table:
-    if part.columns.has_duplicates:
-        name = part.columns[part.columns.duplicated()][0]
-        raise InputError(f"The output has a column {name!r} of its own. Choose another --id.")
-    if path.suffix.lower() == ".csv":
-        part = part.rename(columns=as_text)
-        for name, cells in part.select_dtypes("string").items():
-            risky = ~cells.str.match(r"\w|-?[\d.]+$|$").fillna(True)
-            part.loc[risky, name] = cells[risky].map(as_text)
-    return pa.Table.from_pandas(part, preserve_index=False).replace_schema_metadata()
+def _receipt(path: Path) -> Path:
+    """Where the checksum of an output is kept, by which a later run sees that it was edited."""
+    return path.with_name(f".{path.name}.sha256")
 
 
-def _is_ours(path: Path) -> bool:
+def _is_replaceable(path: Path, overwrite: bool) -> bool:
+    if not _has_predictions(path):
+        return False
+    receipt = _receipt(path)
+    if overwrite or (receipt.is_file() and receipt.read_bytes() == checksum(path).encode()):
+        return True
+    raise InputError(
+        f"{path} may have been edited since forwhom wrote it, so it was left alone. "
+        "Choose another --out, or add --overwrite."
+    )
+
+
+def _has_predictions(path: Path) -> bool:
     try:
         if path.suffix.lower() == ".parquet":
-            return pyarrow.parquet.read_schema(path).names[-2:] == FLAGS
+            return set(FLAGS) <= set(pyarrow.parquet.read_schema(path).names)
     except pa.ArrowException:
         return False
     with path.open("rb") as file:
-        return file.readline(1 << 16).endswith('"{}","{}"\n'.format(*FLAGS).encode())
+        header = file.readline(1 << 16)
+    return _receipt(path).is_file() or all(name.encode() in header for name in FLAGS)

@@ -15,13 +15,20 @@ from forwhom.core.progress import announce
 from forwhom.files.cells import tidy
 from forwhom.files.columns import require_columns
 from forwhom.files.reading import Reading
-from forwhom.files.table import Table, read_table
+from forwhom.files.table import Table, check_matched
 from forwhom.study.table_file import check_format, write_parts
 from forwhom.study.timeline_options import TimelineOptions
 
 _WHAT = "to be replaced without --overwrite"
 # The character that ends a column's name in each option that may name one.
-_BY_COLUMN = {"missing": "=", "recode": ":", "categorical": None, "numeric": None}
+_BY_COLUMN = {
+    "missing": "=",
+    "real": "=",
+    "latest_year": "=",
+    "recode": ":",
+    "categorical": None,
+    "numeric": None,
+}
 
 
 def timeline(
@@ -125,12 +132,15 @@ def _joined(
     announce("Reading the tables")
     roles = RecordRoles(**{each.name: getattr(options, each.name) for each in fields(RecordRoles)})
     readings = _readings([people, *(source for _, _, source in sources)], options)
-    table = read_table(people, readings[0], [options.id, "all"])
+    files = [people, *(source for _, _, source in sources)]
+    opened = [Table(file, how, [options.id]) for file, how in zip(files, readings, strict=True)]
+    table = opened[0].read([options.id, "all"])
     cohort = People.of(table, roles)
     tables = [
-        _records(kind, f"table {k + 1} ({kind})", variable, source, readings[k + 1], options.id)
+        _records(kind, f"table {k + 1} ({kind})", variable, source, opened[k + 1], options.id)
         for k, (kind, variable, source) in enumerate(sources)
     ]
+    check_matched(opened)
     announce("Joining")
     rows = join_records(cohort, tables)
     counts = {"people": {"records": len(table), **dict(cohort.left_out)}}
@@ -141,17 +151,15 @@ def _joined(
 
 
 def _records(
-    kind: Kind, title: str, variable: str | None, source: Any, reading: Reading, id: str
+    kind: Kind, title: str, variable: str | None, source: Any, opened: Table, id: str
 ) -> Records:
     def tidied(cells: pd.Series) -> pd.Series:
         if cells.name not in table.attrs["faults"]:
             cells = cells.astype("string")  # its categories are those of other names too
             return tidy(cells)
-        opened = Table(source, reading, [id])
-        opened.choose([str(cells.name)])
-        return tidy(cells, opened.hints(str(cells.name)))
+        return opened.tidy(cells, opened.hints(str(cells.name)))
 
-    table = read_table(source, reading, [id, "all"])
+    table = opened.read([id, "all"])
     title = str(source) if isinstance(source, str | os.PathLike) else title
     return Records(kind, title, table, tidied, variable)
 
@@ -178,7 +186,7 @@ def _readings(sources: list[Any], options: TimelineOptions) -> list[Reading]:
         if mark is None or mark in entry
     }
     if not column:
-        return [Reading.parse({**shared, "missing": options.missing})] * len(sources)
+        return [Reading.parse(shared | options.model_dump(include=set(_BY_COLUMN)))] * len(sources)
     names = [Table(source, Reading.parse(shared), [options.id]).names for source in sources]
     require_columns([name for each in names for name in each], column.values())
     return [

@@ -1,0 +1,217 @@
+"""Codes that are not values: 9, -999 or "Refused" where an amount or an answer belongs."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from forwhom.core.errors import InputError
+from forwhom.core.questions import ask
+from forwhom.files.cells import level_text, listed
+from forwhom.files.columns import settled, value_labels
+from forwhom.files.reading import as_flags, values_for
+
+_LONG_CODE = re.compile(r"-?(9{2,}[0-9]|7{3,}|8{3,}|6{3,}|9{2,}\.9+|8{2,}\.8+|9\.99+)")
+_SHORT_CODE = re.compile(r"-?(9[789]|77|88)|[789]|-[1-9]")
+_NO_ANSWER = re.compile(
+    r"(?i)\b(missing|refus|declined|unknown|unsure|undetermined|inapplicable|no (answer|data|resp)"
+    r"|(do ?n.?t|not) (know|sure|appl|answ|record|ask|report|stated|avail|ascert|assess)"
+    r"|prefer not|(unk|dk|nk)$)"
+)
+_NO_YES = ({"no", "yes"}, {"false", "true"}, {"n", "y"})
+_NEIGHBOURS = 5
+_SURPRISE = 15  # empty steps before a value, times the people who show that the gap is no chance
+_DATES = np.datetime64("1850"), np.datetime64("2200")
+
+
+def screen_codes(
+    table: pd.DataFrame,
+    amounts: Collection[str],
+    answers: Collection[str] = (),
+    real: Sequence[str] = (),
+    meant: Mapping[str, Collection] | None = None,
+) -> pd.DataFrame:
+    """Ask about the codes in these columns, and carry on as if they were missing.
+
+    In `answers`, which are treatments and outcomes, words and categories are screened too. Among
+    `amounts` they need not be, since a covariate's "Unknown" is a level of its own. `real` is the
+    option of that name, and `meant` holds the values of each column that other options name.
+    """
+    screened = {}
+    for name in dict.fromkeys([*answers, *amounts]):
+        try:
+            series = settled(table[name])
+        except InputError as fault:
+            ask(str(fault))
+            continue
+        named = [level_text(each) for each in (meant or {}).get(name, ()) if each is not None]
+        exempt = [*values_for(name, real), *named]
+        codes = find_codes(series, exempt) or (name in answers and _non_answers(series, exempt))
+        if codes:
+            ask(question(series, codes, name not in answers))
+            screened[name] = series.mask(series.isin(list(codes.values())))
+        if name in answers:
+            _ask_about_spellings(screened.get(name, series), exempt)
+    return table.assign(**screened) if screened else table
+
+
+def find_codes(series: pd.Series, exempt: Collection[str] = ()) -> dict[str, object]:
+    """The likely codes among numbers or dates, each under the text that names it in an option."""
+    if series.dtype.kind == "M":
+        days = series.dropna().to_numpy("datetime64[us]")
+        far = series.dropna()[(days < _DATES[0]) | (days >= _DATES[1])]
+        found: dict[str, object] = {str(day.date()): day for day in far.unique()}
+    elif series.dtype.kind in "iuf":
+        values, counts = np.unique(series.dropna().to_numpy(float), return_counts=True)
+        codes = {*_outlying(values, counts), *_heaped(values, counts)}
+        codes |= set(_labelled(values, value_labels(series)))
+        found = {number_text(code): code for code in sorted(codes)}
+    else:
+        return {}
+    return _except(found, exempt, value_labels(series))
+
+
+def find_new_codes(
+    series: pd.Series, span: tuple[float, float], exempt: Collection[str]
+) -> dict[str, object]:
+    """The likely codes in new rows, which may be too few to show what is usual by themselves."""
+    (low, high), labels = span, value_labels(series)
+    values = np.unique(series.dropna().to_numpy(float))
+    margin = (high - low) / 2
+    outside = values[
+        (values < low - margin) | (values > high + margin) | ((values < 0) & (low >= 0))
+    ]
+    codes = {*(each for each in outside if looks_like_code(each, low)), *_labelled(values, labels)}
+    return _except({number_text(code): code for code in sorted(codes)}, exempt, labels)
+
+
+def question(series: pd.Series, codes: Mapping[str, object], may_be_category: bool = False) -> str:
+    name, labels = str(series.name), value_labels(series)
+    shown = [f"{code} ({labels[code]!r})" if code in labels else repr(code) for code in codes]
+    rest = series[~series.isin(list(codes.values()))].dropna()
+    if 0 < rest.nunique() <= 8 and rest.dtype.kind != "M":
+        among = f", beside {listed([level_text(each) for each in sorted(rest.unique())])}"
+    else:
+        among = ", unlike its other values"
+    scale = not may_be_category or series.dtype.kind == "M" or rest.nunique() > 20
+    return (
+        f"The column {name!r} has {', '.join(shown[:8])}{among}. If that means no answer, make it "
+        f"missing, with {as_flags('--missing', name, codes)}. If it is a real value, add "
+        f"{as_flags('--real', name, codes)}."
+        + ("" if scale else f" If the numbers are categories, add --categorical {name}.")
+    )
+
+
+def number_text(value: float) -> str:
+    """A number as it was typed, even if single precision has turned 99.9 into 99.90000153."""
+    if value.is_integer() or abs(value) > 1e30 or float(np.float32(value)) != value:
+        return level_text(value)
+    return str(np.float32(value))
+
+
+def looks_like_code(value: float, lowest: float) -> bool:
+    """-1 to -9 can be codes only in a column whose `lowest` real value is not negative."""
+    text = number_text(value)
+    if _LONG_CODE.fullmatch(text):
+        return True
+    return bool(_SHORT_CODE.fullmatch(text)) and (lowest >= 0 or not -10 < value < 0)
+
+
+def _outlying(values: np.ndarray, counts: np.ndarray) -> list[float]:
+    """Values that look like codes, at either end and set apart from the rest."""
+    lowest = next((v for v in values if v >= 0 or not looks_like_code(v, 0)), 0)
+    found: list[float] = []
+    for step in (1, -1):
+        ordered, people = values[::step], counts[::step]
+        beyond: list[float] = []
+        for cut in range(len(ordered) - 1, 1, -1):
+            if not looks_like_code(ordered[cut], lowest):
+                break
+            if _is_set_apart(ordered[: cut + 1], people[: cut + 1]):
+                beyond = list(ordered[cut:])
+        found += beyond
+    return found
+
+
+def _is_set_apart(values: np.ndarray, counts: np.ndarray) -> bool:
+    """Whether the last value lies further out than a long tail would put it."""
+    *spacings, gap = np.abs(np.diff(values[-_NEIGHBOURS - 2 :]))
+    if 0 < values[-1] < 10 and (values % 1).any():
+        return False
+    # Where the steps are even, a crowd on the last of them shows that the scale ends there.
+    at_end = counts[-2] if np.allclose(spacings, spacings[0]) else 1
+    return bool((gap / np.mean(spacings) - 1) * min(counts[-1], 5) * at_end >= _SURPRISE)
+
+
+def _heaped(values: np.ndarray, counts: np.ndarray) -> list[float]:
+    """Long codes that many people share, amid values that few do."""
+    if len(values) < 4 * _NEIGHBOURS:
+        return []
+    candidates = np.flatnonzero(counts >= 10)
+    return [
+        values[k]
+        for k in candidates
+        if _LONG_CODE.fullmatch(number_text(values[k]))
+        and set(number_text(values[k])) <= set("-9.")
+        and counts[k] >= 10 * np.median(counts[max(k - _NEIGHBOURS, 0) : k + _NEIGHBOURS + 1])
+    ]
+
+
+def _labelled(values: np.ndarray, labels: Mapping[str, str]) -> list[float]:
+    """Amounts with a label that is no amount. "85 or older" is one."""
+    codes = pd.to_numeric(pd.Series(list(labels), dtype=object), errors="coerce").to_numpy(float)
+    lowest = values[~np.isin(values, codes)].min(initial=np.inf)
+    return [
+        code
+        for code, label in zip(codes, labels.values(), strict=True)
+        if code in values
+        and (
+            _NO_ANSWER.search(label)
+            or (not 0 < code < 10 and looks_like_code(code, lowest) and not re.search(r"\d", label))
+        )
+    ]
+
+
+def _non_answers(series: pd.Series, exempt: Collection[str]) -> dict[str, object]:
+    """Categories that say nothing, or that stand beside a yes and a no."""
+    if not isinstance(series.dtype, pd.CategoricalDtype):
+        return {}
+    levels = [str(level) for level in series.dropna().unique().sort_values()]
+    folded = {level.casefold() for level in levels}
+    pair = next((pair for pair in _NO_YES if pair < folded), folded)
+    odd = {each for each in levels if _NO_ANSWER.search(each) or each.casefold() not in pair}
+    code_of = {label: code for code, label in value_labels(series).items()}
+    unlabelled = series.astype(object).where(~series.isin(list(code_of)))
+    odd |= set(find_codes(pd.to_numeric(unlabelled, errors="coerce").astype(float)))
+    if value_labels(series):  # such as a 9 that the file's labels leave out
+        bare = (each for each in levels if each not in code_of)
+        odd |= {each for each in bare if _LONG_CODE.fullmatch(each) or _SHORT_CODE.fullmatch(each)}
+    return _except({level: level for level in levels if level in odd}, exempt, code_of)
+
+
+def _except(
+    found: dict[str, object], exempt: Collection[str], other_name: Mapping[str, str]
+) -> dict[str, object]:
+    """A value may be exempted by its code or by its label, in any case."""
+    folded = {each.casefold().removesuffix(".0") for each in exempt}
+    return {
+        text: value
+        for text, value in found.items()
+        if folded.isdisjoint({text.casefold(), other_name.get(text, text).casefold()})
+    }
+
+
+def _ask_about_spellings(series: pd.Series, exempt: Collection[str]) -> None:
+    """The reader keeps "ICU" and "icu" apart, which would make two arms, or lose events."""
+    if not isinstance(series.dtype, pd.CategoricalDtype):
+        return
+    name, first = series.name, {}
+    for level in map(str, series.value_counts().loc[lambda n: n > 0].index):
+        usual = first.setdefault(level.casefold(), level)
+        if usual != level and not {usual, level} <= set(exempt):
+            ask(
+                f"The column {name!r} has both {usual!r} and {level!r}. If they are the same, add "
+                f"--recode '{name}:{level}={usual}'. If they differ, add "
+                f"{as_flags('--real', str(name), [usual, level])}."
+            )
