@@ -206,7 +206,7 @@ def _ask_about_spellings(series: pd.Series, exempt: Collection[str]) -> None:
     """The reader keeps "ICU" and "icu" apart, which would make two arms, or lose events."""
     if not isinstance(series.dtype, pd.CategoricalDtype):
         return
-    name, first = series.name, {}
+    name, first = series.name, dict[str, str]()
     for level in map(str, series.value_counts().loc[lambda n: n > 0].index):
         usual = first.setdefault(level.casefold(), level)
         if usual != level and not {usual, level} <= set(exempt):
