@@ -15,7 +15,9 @@ ROLES = ["--treatment", "qsmk", "--outcome", "wt82_71", "--better", "lower"]
 
 
 def analyze(file, out, *more):
-    return ["analyze", str(file), *ROLES, "--covariates", "age,sex", "--out", str(out), *more]
+    usual = dict(zip(ROLES[::2], ROLES[1::2], strict=True)) | {"--out": str(out)}
+    flags = [word for pair in usual.items() if pair[0] not in more for word in pair]
+    return ["analyze", str(file), *flags, "--covariates", "age,sex", *more]
 
 
 def numbers(folder):
@@ -59,7 +61,7 @@ def test_every_command_has_help(name, capsys):
     assert main([name, "--help"]) == 0
     text = capsys.readouterr().out
     assert f"Usage: forwhom {name}" in text
-    assert ("--scheduler" in text) == (name not in ("demo", "describe"))
+    assert ("--scheduler" in text) == (name not in ("demo", "describe", "timeline"))
 
 
 def test_run_repeats_a_study_from_anywhere_and_python_agrees(small_file, monkeypatch, capsys):
@@ -85,6 +87,11 @@ def test_run_analyses_changed_data_only_when_told_to(small_file, tmp_path, capsy
     assert main(["run", str(tmp_path / "out"), "--data", str(small_file)]) == 0
     assert "numbers may differ" in capsys.readouterr().err
     assert numbers(tmp_path / "out")["n"] > before
+    examples.nhefs().tail(150).to_csv(other := tmp_path / "other.csv", index=False)
+    assert main(["run", str(tmp_path / "out"), "--data", str(other)]) == 2
+    assert main(analyze(other, tmp_path / "out")) == 2
+    assert capsys.readouterr().err.count("add --overwrite") == 2
+    assert main(analyze(other, tmp_path / "out", "--overwrite")) == 0
 
 
 @pytest.mark.parametrize(
@@ -93,6 +100,7 @@ def test_run_analyses_changed_data_only_when_told_to(small_file, tmp_path, capsy
         (["--groups", "sexx"], "Did you mean 'sex'"),
         (["--better", "best"], "'lower' or 'higher'"),
         (["--seed", "many"], "--seed"),
+        (["--treated", "1", "--treated=0"], "--treated is given twice"),
         (["--jobs", "0"], "jobs"),
         (["--treated", "7"], "--treated"),
         (["--out", "people.csv"], "not a folder"),

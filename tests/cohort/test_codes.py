@@ -30,7 +30,7 @@ def cohort(table, outcome="y", missing=(), **roles):
 
 
 def coded(values, code, count=12):
-    return pd.Series(values).astype(object).mask(ROWS < count, code).infer_objects()
+    return pd.Series(values).astype(object).mask(np.arange(N) < count, code).infer_objects()
 
 
 @pytest.mark.parametrize(

@@ -59,8 +59,10 @@ def answers(command, file):
         assert main(["predict", "model.fw", file, "--out", "out.csv"]) == 0
         return pd.read_csv("out.csv").to_dict()
     words = COMMANDS[command].replace("FILE", file).split()
-    assert main([*words, "--covariates", "age,crp,ward", "--jobs", "1", "--out", "out"]) == 0
-    return json.loads(Path("out/results.json").read_text(encoding="utf-8"))
+    assert (
+        main([*words, "--covariates", "age,crp,ward", "--jobs", "1", "--out", file + ".out"]) == 0
+    )
+    return json.loads(Path(f"{file}.out/results.json").read_text(encoding="utf-8"))
 
 
 @pytest.mark.parametrize("command", [*COMMANDS, "predict"])

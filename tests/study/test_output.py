@@ -1,6 +1,7 @@
 import errno
 import json
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from forwhom.core.estimate import Estimate
 from forwhom.report.blocks import Report, Section, Table
 from forwhom.report.disclosure import Count
 from forwhom.study.options import AnalyzeOptions
-from forwhom.study.output import check_output, write_output
+from forwhom.study.output import reserved, write_output
 from forwhom.study.study_file import StudyFile
 
 REQUIRED = {"treatment": "w", "outcome": "y", "better": "lower", "covariates": ["a", "b"]}
@@ -23,10 +24,10 @@ def study_of(source=None, **options):
     return StudyFile.of("analyze", AnalyzeOptions.parse(REQUIRED | options), source)
 
 
-def write(out, *tables, results=None, study=None):
+def write(out, *tables, results=None, study=None, overwrite=False):
     blocks = [Table(name, name, pd.DataFrame({"all": [" ".join(tables)]})) for name in tables]
     report = Report(" ".join(tables), [Section("one", "One", blocks)])
-    write_output(out, report, results or {}, study or study_of())
+    write_output(out, report, results or {}, study or study_of(), overwrite)
 
 
 def contents(folder):
@@ -70,12 +71,59 @@ def test_a_file_that_the_user_wrote_or_edited_is_never_overwritten(tmp_path, nam
     assert contents(tmp_path) == before
 
 
+def test_a_different_study_replaces_the_first_only_with_overwrite(tmp_path):
+    out, data = tmp_path / "out", tmp_path / "people.csv"
+    data.write_text("w,y\n")
+    write(out, "a", study=study_of(data))
+    write(out, "a", study=study_of(shutil.copy(data, tmp_path / "moved.csv"), jobs=3))
+    before, other_options = contents(out), study_of(data, seed=1)
+    data.write_text("w,y\n1,2\n")
+    for other in (other_options, study_of(data)):
+        with pytest.raises(InputError, match=r"other data or options.*overwrite"):
+            write(out, "b", study=other)
+    assert contents(out) == before
+    (out / "report.html").write_text("edited")
+    write(out, "b", study=other_options, overwrite=True)
+    assert "seed = 1" in (out / "study.toml").read_text()
+
+
+def test_two_frames_are_told_apart_by_their_results(tmp_path):
+    write(tmp_path, "a", results={"x": 1})
+    write(tmp_path, "a", results={"x": 1})
+    with pytest.raises(InputError, match="other data or options"):
+        write(tmp_path, "a", results={"x": 2})
+
+
+def test_overwrite_spares_a_file_of_the_users_own(tmp_path):
+    (tmp_path / "report.html").write_text("mine")
+    with pytest.raises(InputError, match="not written by forwhom"):
+        write(tmp_path, "a", overwrite=True)
+
+
+def test_a_second_run_is_refused_while_the_first_holds_the_folder(tmp_path):
+    with reserved(tmp_path, study_of()), ThreadPoolExecutor() as pool:
+        with pytest.raises(InputError, match="Another run"):
+            pool.submit(write, tmp_path, "b", overwrite=True).result()
+        write(tmp_path, "a")
+    assert [path.name for path in tmp_path.glob(".*")] == [".forwhom.json"]
+
+
+def test_files_are_staged_where_they_get_the_folders_access(tmp_path, monkeypatch):
+    modes, move = set(), Path.replace
+    monkeypatch.setattr(
+        Path, "replace", lambda a, b: modes.add(a.parent.stat().st_mode) or move(a, b)
+    )
+    write(tmp_path / "out", "a")
+    assert modes == {(tmp_path / "out").stat().st_mode}
+
+
 def test_a_bad_folder_is_refused_before_any_work(tmp_path):
     (tmp_path / "report.html").write_text("mine")
     for out in (tmp_path, tmp_path / "report.html", tmp_path / "report.html" / "inner"):
-        with pytest.raises(InputError, match="--out"):
-            check_output(out)
-    check_output(tmp_path / "new" / "inner")
+        with pytest.raises(InputError, match="--out"), reserved(out, study_of()):
+            pass
+    with reserved(tmp_path / "new" / "inner", study_of()):
+        pass
     assert not (tmp_path / "new").exists()
 
 

@@ -1,8 +1,12 @@
 """forwhom predict and forwhom describe."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pandas as pd
 import pyarrow.csv
+import pyarrow.parquet
 import pyreadstat
 import pytest
 from stored.models.make import COVARIATES, KINDS, people
@@ -149,6 +153,48 @@ def test_faults(arguments, message, capsys, folder):
     assert main(["predict", *arguments.split()]) == 2
     assert message in capsys.readouterr().err
     assert {path: path.read_bytes() for path in folder.iterdir()} == before
+
+
+@pytest.mark.parametrize("edit", [lambda text: text + "P9,,,,,,\n", lambda text: "note," + text])
+def test_edited_predictions_are_replaced_only_with_overwrite(edit, folder):
+    command = ["predict", "model.fw", "new.csv", "--out", "out.csv"]
+    assert main(command) == main(command) == 0
+    (folder / "out.csv").write_text(edited := edit((folder / "out.csv").read_text()))
+    assert main(command) == 2
+    assert (folder / "out.csv").read_text() == edited
+    assert main([*command, "--overwrite"]) == 0
+    assert main([*command[:-1], "new.csv", "--overwrite"]) == 2
+
+
+def test_a_code_in_new_rows_gets_a_question(forest):
+    new = NEW.assign(age=NEW["age"].mask(NEW.index == 77, 999))
+    with pytest.raises(InputError, match=r"'age' has '999'.*missing.*real"):
+        fw.predict(forest, new, "out.csv")
+    assert fw.predict(forest, new, "out.csv", real="age=999").out_of_range["age"] == 1
+    assert "counted as missing" in fw.predict(forest, new, "out.csv", missing="999").summary()
+    with pytest.raises(InputError, match="never has the value '99'"):
+        fw.predict(forest, NEW, "out.csv", missing="age=99")
+
+
+def test_long_identifiers_stay_apart_beside_a_gap(forest):
+    ids = [2**60 + 1, 2**60 + 2, None]
+    table = pyarrow.Table.from_pandas(NEW[:3].drop(columns="patient_id"))
+    pyarrow.parquet.write_table(table.append_column("patient_id", [ids]), "new.parquet")
+    fw.predict(forest, "new.parquet", "out.csv")
+    assert written()["patient_id"].tolist()[:2] == [str(each) for each in ids[:2]]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
+def test_sigterm_leaves_no_predictions_behind(folder):
+    script = (
+        "import os, signal, forwhom.study.predict as p, forwhom.cli as cli;"
+        "p.write_parts = lambda file, *_: (file.write(b'x'), os.kill(os.getpid(), signal.SIGTERM));"
+        "cli.start()"
+    )
+    before = set(folder.iterdir())
+    command = [sys.executable, "-c", script, "predict", "model.fw", "new.csv", "--out", "out.csv"]
+    assert subprocess.run(command, capture_output=True).returncode == 143
+    assert set(folder.iterdir()) == before
 
 
 def test_describe_shows_how_each_column_was_read(capsys):

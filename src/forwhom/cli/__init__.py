@@ -1,6 +1,7 @@
 """The forwhom command."""
 
 import os
+import signal
 import sys
 import warnings
 from collections.abc import Callable, Sequence
@@ -13,7 +14,7 @@ import typer
 from forwhom.core.errors import ForwhomError, ForwhomWarning, InputError
 from forwhom.core.flags import naming_flags
 from forwhom.core.version import VERSION
-lazy from forwhom.cli.common import with_scheduler
+lazy from forwhom.cli.common import EachFlagOnce, with_scheduler
 
 # Each is the `command` of the module of that name, which is imported only when it is called for.
 COMMANDS = {
@@ -27,14 +28,23 @@ COMMANDS = {
     "run": "Repeat a study from its study.toml.",
 }
 INPUT_FAULT, INTERRUPTED = 2, 130
+_SIGNALLED = 128  # a shell reports this plus the number of the signal
 
 
 def start() -> NoReturn:
     """The installed command."""
+    for name in ("SIGTERM", "SIGHUP"):  # nohup has chosen to ignore the second
+        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
+            signal.signal(getattr(signal, name), _stop)
     status = main()
-    if status == INTERRUPTED:
+    if status > _SIGNALLED:
         os._exit(status)  # all is tidied away, and a task in hand is not worth waiting for
     sys.exit(status)
+
+
+def _stop(number: int, frame: Any) -> NoReturn:
+    """Unwind as Ctrl-C does, so that no half-written file of patients' rows stays behind."""
+    raise SystemExit(_SIGNALLED + number)
 
 
 @naming_flags()
@@ -53,7 +63,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 1
     except (KeyboardInterrupt, SystemExit) as stop:
         status = int(getattr(stop, "code", INTERRUPTED) or 0)
-        if status == INTERRUPTED:
+        if status > _SIGNALLED:
             typer.echo("Stopped. No output was left half written.", err=True)
         return status
     return 0
@@ -68,7 +78,10 @@ def _app(chosen: str) -> typer.Typer:
     )
     app.callback()(_forwhom)
     for name, summary in COMMANDS.items():
-        app.command(name, short_help=summary)(_load(name) if name == chosen else lambda: None)
+        if name == chosen:
+            app.command(name, cls=EachFlagOnce, short_help=summary)(_load(name))
+        else:
+            app.command(name, short_help=summary)(lambda: None)
     return app
 
 

@@ -12,8 +12,10 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 from rich import progress as bars
 from rich.console import Console
+from typer.core import TyperCommand
 
 from forwhom.core.cluster import connected
+from forwhom.core.errors import InputError
 from forwhom.core.progress import listening
 from forwhom.core.signatures import choices_of, ordered_fields
 from forwhom.files.reading import Reading
@@ -30,10 +32,25 @@ Out = Annotated[Path, typer.Option(metavar="DIR", help="The folder for the repor
 SaveModel = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Keep the fitted model, for forwhom predict.")
 ]
+Overwrite = Annotated[
+    bool, typer.Option("--overwrite", help="Replace a different study, or edited outputs, there.")
+]
 _Scheduler = Annotated[
     str | None,
     typer.Option(metavar="ADDRESS", help="A Dask scheduler to send the work, and so the data, to."),
 ]
+
+
+class EachFlagOnce(TyperCommand):
+    """Of two values for one option, the library would keep the last in silence."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        given = self.make_parser(ctx).parse_args(list(args))[2]
+        for option in given:
+            takes_one = not (option.multiple or getattr(option, "is_flag", False))
+            if takes_one and given.count(option) > 1:
+                raise InputError(f"{option.opts[0]} is given twice. It takes one value: keep one.")
+        return super().parse_args(ctx, args)
 
 
 def with_options(model: type[BaseModel]) -> Callable[[Command], Command]:

@@ -4,24 +4,21 @@ from pathlib import Path
 
 import typer
 
-from forwhom.cli.common import Out
-from forwhom.cli.studies import publish, run_study
-lazy from forwhom.data import examples
-lazy from forwhom.study.hazard import demo
-lazy from forwhom.study.output import check_output
+from forwhom.cli.common import Out, Overwrite
+from forwhom.cli.studies import run_study
+lazy from forwhom.data import examples, heart
 
 
-def command(out: Out = Path("forwhom-demo")) -> None:
+def command(out: Out = Path("forwhom-demo"), overwrite: Overwrite = False) -> None:
     """Run two example studies on public data that come with forwhom.
 
     The first asks how quitting smoking changes weight, in the NHANES I Epidemiologic Follow-up
     Study. The second, in the subfolder "hazard", models a risk that changes over time.
     """
-    check_output(out / "hazard")
     typer.echo(
         "An example from Hernán and Robins, Causal Inference: What If, on NCHS data. Its only\n"
         "outcome is weight, so it is no guide to whether anyone should quit smoking.\n"
     )
-    run_study("analyze", examples.NHEFS, examples.NHEFS_STUDY, out)
+    run_study("analyze", examples.NHEFS, examples.NHEFS_STUDY, out, overwrite=overwrite)
     typer.echo()
-    publish(demo, out / "hazard")
+    run_study("hazard", heart.HEART, heart.HEART_STUDY, out / "hazard", overwrite=overwrite)

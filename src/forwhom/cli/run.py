@@ -6,10 +6,11 @@ from typing import Annotated
 
 import typer
 
-from forwhom.cli.common import SaveModel
+from forwhom.cli.common import Overwrite, SaveModel
 from forwhom.cli.studies import run_study
 from forwhom.core.errors import ForwhomWarning
 from forwhom.study.study_file import StudyFile
+lazy from forwhom.study.output import is_untouched
 
 
 def command(
@@ -26,6 +27,7 @@ def command(
     jobs: Annotated[
         int | None, typer.Option(metavar="N", help="Threads to use, which changes no number.")
     ] = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Repeat a study from its study.toml. The same data give the same numbers."""
     path = study_file / "study.toml" if study_file.is_dir() else study_file
@@ -34,4 +36,8 @@ def command(
     for reason in study.differences(file):
         warnings.warn(f"{reason} The numbers may differ.", ForwhomWarning, stacklevel=1)
     options = study.options | ({} if jobs is None else {"jobs": jobs})
-    run_study(study.command, file, options, out or path.parent, save_model)
+    out = out or path.parent
+    # A study may renew its own results, such as after its data were corrected.
+    is_renewal = path.resolve() == out.resolve() / "study.toml" and study.is_about(file)
+    overwrite = overwrite or (is_renewal and is_untouched(out))
+    run_study(study.command, file, options, out, save_model, overwrite)

@@ -3,7 +3,6 @@
 import shutil
 import textwrap
 import warnings
-from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -15,7 +14,7 @@ from forwhom.cli.common import progress
 from forwhom.core.errors import ForwhomWarning, InputError
 from forwhom.study.study_file import StudyFile
 lazy from forwhom.core.model_file import check_model_path
-lazy from forwhom.study.output import check_output
+lazy from forwhom.study.output import reserved
 
 # The modules of each study's options, and its class there. The study is study.<name>.<name>.
 _OPTIONS = {
@@ -26,7 +25,12 @@ _OPTIONS = {
 
 
 def run_study(
-    command: str, file: Path, options: dict[str, Any], out: Path, save_model: Path | None = None
+    command: str,
+    file: Path,
+    options: dict[str, Any],
+    out: Path,
+    save_model: Path | None = None,
+    overwrite: bool = False,
 ) -> None:
     """Refuse whatever can be refused at once, then run the study and write it out."""
     if command not in _OPTIONS:
@@ -36,26 +40,22 @@ def run_study(
     if save_model is not None:
         _check_model_path(command, save_model, out)
 
-    def study() -> Any:
-        check_output(out, StudyFile.of(command, checked, file))
-        return getattr(import_module(f"forwhom.study.{command}"), command)(file, **options)
-
-    publish(study, out, save_model)
-
-
-def publish(study: Callable[[], Any], out: Path, save_model: Path | None = None) -> None:
-    with progress():
-        result = study()
+    with progress(), reserved(out, StudyFile.of(command, checked, file), overwrite):
+        result = getattr(import_module(f"forwhom.study.{command}"), command)(file, **options)
         model = save_model and result.model  # A study without one is refused before any writing.
-        result.save(out)
-    width = min(shutil.get_terminal_size().columns, 100)
-    for line in result.summary().splitlines():
-        indent = line[: len(line) - len(line.lstrip())]
-        typer.echo(textwrap.fill(line, width, subsequent_indent=indent, break_on_hyphens=False))
+        result.save(out, overwrite)
+    _show(result.summary())
     typer.echo(f"\nReport: {out / 'report.html'}")
     if save_model is not None:
         forwhom.save(model, save_model)
         typer.echo(f"Model:  {save_model}")
+
+
+def _show(summary: str) -> None:
+    width = min(shutil.get_terminal_size().columns, 100)
+    for line in summary.splitlines():
+        indent = line[: len(line) - len(line.lstrip())]
+        typer.echo(textwrap.fill(line, width, subsequent_indent=indent, break_on_hyphens=False))
 
 
 def _check_model_path(command: str, path: Path, out: Path) -> None:

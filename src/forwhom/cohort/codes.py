@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from forwhom.files.cells import level_text, listed
 from forwhom.files.columns import settled, value_labels
 from forwhom.files.reading import as_flags, values_for
 
+WEIGHTS = (7, 8, 9)  # never codes in that role, since a design may have weights of 1, 2 and 8
 _LONG_CODE = re.compile(r"-?(9{2,}[0-9]|7{3,}|8{3,}|6{3,}|9{2,}\.9+|8{2,}\.8+|9\.99+)")
 _SHORT_CODE = re.compile(r"-?(9[789]|77|88)|[789]|-[1-9]")
 _NO_ANSWER = re.compile(
@@ -30,7 +32,7 @@ def screen_codes(
     amounts: Collection[str],
     answers: Collection[str] = (),
     real: Sequence[str] = (),
-    meant: Mapping[str, Collection] | None = None,
+    meant: Mapping[Any, Collection] | None = None,
 ) -> pd.DataFrame:
     """Ask about the codes in these columns, and carry on as if they were missing.
 

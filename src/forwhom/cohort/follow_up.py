@@ -6,13 +6,16 @@ import numpy as np
 import pandas as pd
 
 from forwhom.cohort import coding
+from forwhom.cohort.codes import WEIGHTS, screen_codes
 from forwhom.cohort.layout import Layout
+from forwhom.cohort.repeats import COPY, check_unnamed_people, exact_copies
 from forwhom.cohort.roles import choose_columns, kept_rows, read_weights
 from forwhom.cohort.spell_roles import SpellRoles
 from forwhom.cohort.spells import Spells, row_hashes
 from forwhom.cohort.times import check_alike, days_since_first, is_calendar, time_since
 from forwhom.core.design import Design
 from forwhom.core.errors import InputError
+from forwhom.core.questions import asking
 from forwhom.data.features import Column, Features
 from forwhom.files.columns import require_columns
 
@@ -20,6 +23,7 @@ MAX_CAUSES = 8
 _NO_EVENT = ("0", "false", "no", "censored")
 
 
+@asking()
 def read_spells(
     table: pd.DataFrame,
     roles: SpellRoles,
@@ -28,7 +32,15 @@ def read_spells(
 ) -> Spells:
     """Check and encode the table. For new rows, give the `columns` and `causes` of the model."""
     require_columns(table.columns, [*roles.columns, *roles.categorical])
-    features = Features.like(columns, table) if columns else _covariates(table, roles)
+    copies = (
+        exact_copies(table, roles.id) if roles.repeats == "drop" else np.zeros(len(table), bool)
+    )
+    if columns:
+        features = Features.like(columns, table)
+    else:
+        names = _covariates(table, roles)
+        table = _screened(table, roles, names, copies)
+        features = Features.of(table[names], [name for name in roles.categorical if name in names])
     causes = causes or _causes(table[roles.event], roles)
     subject = _subjects(table, roles)
     start = _times(table, roles.begins, roles, subject) if roles.begins else np.zeros(len(table))
@@ -37,7 +49,11 @@ def read_spells(
     event = np.sum(flags, axis=0)
     if not roles.id:
         subject = _ranks_by_content(table, roles, features, [event, start, stop])
-    faults = {"identifier missing": subject < 0, "time missing": np.isnan(start + stop)}
+    faults = {
+        COPY: copies,
+        "identifier missing": subject < 0,
+        "time missing": np.isnan(start + stop),
+    }
     if not roles.visit:
         faults["event missing"] = np.isnan(event)
     rows, left_out = kept_rows(faults)
@@ -118,14 +134,27 @@ def _times(table: pd.DataFrame, name: str, roles: SpellRoles, subject: np.ndarra
     return time_since(table, name, roles.origin)
 
 
-def _covariates(table: pd.DataFrame, roles: SpellRoles) -> Features:
+def _covariates(table: pd.DataFrame, roles: SpellRoles) -> list[str]:
     names = choose_columns(list(table.columns), roles.covariates, roles.exclude, roles.columns)
     if clash := [name for name in names if name in (roles.stop, roles.event, roles.id)]:
         raise InputError(
             f"The column {clash[0]!r} is the identifier, the event or the end of follow-up, and "
             "would give the outcome away. Remove it from the covariates."
         )
-    return Features.of(table[names], [name for name in roles.categorical if name in names])
+    return names
+
+
+def _screened(
+    table: pd.DataFrame, roles: SpellRoles, covariates: list[str], copies: np.ndarray
+) -> pd.DataFrame:
+    """Ask about codes and, where no identifier is named, about rows that are not people."""
+    if not roles.id:
+        rows = table[~copies] if copies.any() else table
+        check_unnamed_people(rows, roles.columns, covariates, roles.cluster, roles.repeats)
+    amounts = [name for name in covariates if name not in roles.categorical]
+    amounts += filter(None, [roles.begins, roles.stop, roles.origin, roles.weights])
+    meant = {roles.event: [roles.cause, roles.censored], roles.weights: WEIGHTS}
+    return screen_codes(table, amounts, [roles.event], roles.real, meant)
 
 
 def _causes(series: pd.Series, roles: SpellRoles) -> tuple[str, ...]:

@@ -11,8 +11,10 @@ from forwhom.core.questions import ask, note
 from forwhom.files.cells import GAPS, level_text
 from forwhom.files.columns import ID_NAME, PERSON_NAME
 
+COPY = "copy of another row"
 Repeats = Literal["drop", "keep"] | None
 
+_KEPT = "Every row was taken to be a different person, as the options say."
 _FEWEST_COPIES = 5
 _TIMES_CHANCE = 4
 _FEWEST_PEOPLE = 10
@@ -46,15 +48,15 @@ def check_repeats(
 ) -> None:
     """Ask about rows that repeat a person, unless the options say what to do with them."""
     if repeats == "keep":
-        note("Every row was taken to be a different person, as --repeats keep says.")
+        note(_KEPT)
         return
     table = table[table[treatment].notna() | table[outcome].notna()]
     found = (name for name in table.columns if _names_people(table, name, covariates))
     for name in [id] if id else found:
         person = _people(table[name])
-        if (surplus := len(person) - person.max(initial=0) - 1) <= 0:
+        if not (surplus := _surplus(person)):
             continue
-        if not id and surplus < max(_FEWEST_COPIES, _SLIPS * len(person)):
+        if not id and not _is_many(surplus, len(person)):
             note(f"A few values of {name!r} stand twice. Each row was taken to be a person.")
             continue
         if _is_split(person, table[treatment].notna(), table[outcome].notna()):
@@ -78,6 +80,29 @@ def check_repeats(
     if not id:
         used = list(dict.fromkeys([treatment, outcome, *covariates, *filter(None, [cluster])]))
         check_copied_rows(table.loc[table[outcome].notna(), used], repeats)
+
+
+def check_unnamed_people(
+    table: pd.DataFrame,
+    others: Sequence[str],
+    covariates: Sequence[str],
+    cluster: str | None,
+    repeats: Repeats,
+) -> None:
+    """The same for follow-up with no --id, where a person may well have several rows."""
+    if repeats == "keep":
+        note(_KEPT)
+        return
+    for name in table.columns:
+        if cluster or not _names_people(table, name, covariates):
+            continue
+        if _is_many(_surplus(person := _people(table[name])), len(table)):
+            ask(
+                f"{_several_rows(table[name], person)}. If they are one person's, add --id {name}. "
+                "If they are different people, add --repeats keep."
+            )
+            return
+    check_copied_rows(table[list(dict.fromkeys([*others, *covariates]))], repeats)
 
 
 def check_copied_rows(table: pd.DataFrame, repeats: Repeats = None) -> None:
@@ -123,6 +148,14 @@ def _people(series: pd.Series) -> np.ndarray:
     ]
     person[person < 0] = person.max(initial=-1) + 1 + np.arange((person < 0).sum())
     return person
+
+
+def _surplus(person: np.ndarray) -> int:
+    return len(person) - person.max(initial=-1) - 1
+
+
+def _is_many(surplus: int, n_rows: int) -> bool:
+    return surplus >= max(_FEWEST_COPIES, _SLIPS * n_rows)
 
 
 def _names_people(table: pd.DataFrame, name: str, covariates: Sequence[str]) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, Literal
 
 from forwhom.core.errors import InputError
 
@@ -25,6 +25,8 @@ class SpellRoles:
     weights: str | None = None
     cluster: str | None = None
     strata: str | None = None
+    real: Sequence[str] = ()
+    repeats: Literal["drop", "keep"] | None = None
 
     @property
     def begins(self) -> str | None:
@@ -45,7 +47,7 @@ class SpellRoles:
         if unknown := [name for name in named if name not in known]:
             raise InputError(f"There is no option {unknown[0]!r}. Choose from: {', '.join(known)}.")
         given = {name: value for name, value in named.items() if value is not None}
-        for name in {"covariates", "exclude", "categorical"} & set(given):
+        for name in {"covariates", "exclude", "categorical", "real"} & set(given):
             names = [given[name]] if isinstance(given[name], str) else given[name]
             given[name] = tuple(map(str, names))
         if "start" in given and "visit" in given:

@@ -172,6 +172,7 @@ def _check(spells: Spells, roles: SpellRoles) -> None:
             "Check --id, --event and --cause, and that the file is whole."
         )
     checks.check_clusters(spells.design)
+    checks.check_weights(spells.design.weights[spells.first_rows])
     checks.check_identifiers(spells.features.take(spells.first_rows))
     checks.check_copies(spells.features, 1.0 * (spells.event == 1), "event", roles.event)
     checks.check_copies(spells.features, spells.stop, "end of the row", roles.stop)

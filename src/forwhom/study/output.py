@@ -4,9 +4,10 @@ import hashlib
 import json
 import math
 import os
-import tempfile
+import secrets
+import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ import numpy as np
 from forwhom.core.errors import InputError
 from forwhom.report.blocks import Report
 from forwhom.report.disclosure import Count, Counts, Disclosure
+from forwhom.study.folder_lock import locked
 from forwhom.study.study_file import StudyFile, checksum
 lazy from forwhom.report.page import render
 
@@ -22,25 +24,31 @@ FORMAT = 1
 # The checksum of each file written, by which a later run knows what it may replace.
 MANIFEST = ".forwhom.json"
 _FOLDERS = ("tables", "figures")
-_STUDY = "study.toml"
+_STUDY, _RESULTS = "study.toml", "results.json"
 _PAGES = ("report.html", "supplement.html", "report.docx")
 
 
 def write_output(
-    out: str | os.PathLike, report: Report, results: Mapping[str, Any], study: StudyFile
+    out: str | os.PathLike,
+    report: Report,
+    results: Mapping[str, Any],
+    study: StudyFile,
+    overwrite: bool = False,
 ) -> Path:
     """Write the report's files, results.json and study.toml, and return the folder."""
     folder = Path(out).expanduser()
-    check_output(folder, study)
     disclosure = Disclosure(study.options["min_cell"])
     numbers = {"format": FORMAT, "command": study.command, **plain(results, disclosure)}
-    files = render(report, disclosure)
-    files["results.json"] = json.dumps(numbers, indent=1, ensure_ascii=False, allow_nan=False)
-    if not _is_users_copy(folder, study):
-        files[_STUDY] = study.text(folder)
-    encoded = {name: _as_bytes(name, content) for name, content in files.items()}
-    with _explained(folder):
-        _replace(folder, encoded)
+    text = json.dumps(numbers, indent=1, ensure_ascii=False, allow_nan=False)
+    with reserved(folder, study, overwrite):
+        # The study file cannot tell one frame, or one learner, from another. The results can.
+        if not (study.is_complete or overwrite or _may_hold(folder / _RESULTS, text)):
+            raise _other_study(folder)
+        files = {**render(report, disclosure), _RESULTS: text}
+        if not _is_users_copy(folder, study):
+            files[_STUDY] = study.text(folder)
+        with _explained(folder):
+            _replace(folder, {k: _as_bytes(k, each) for k, each in files.items()}, overwrite)
     return folder
 
 
@@ -51,18 +59,49 @@ def _as_bytes(name: str, content: str | bytes) -> bytes:
     return content.encode("utf-8-sig" if name.endswith(".csv") else "utf-8", "replace")
 
 
-def check_output(out: str | os.PathLike, study: StudyFile | None = None) -> None:
-    """Refuse a folder that the outputs cannot go to. It is quick, so call it before fitting."""
+@contextmanager
+def reserved(out: str | os.PathLike, study: StudyFile, overwrite: bool = False) -> Iterator[None]:
+    """Keep other runs out of a folder, or refuse it. That is quick, so enter before fitting."""
     folder = Path(out).expanduser()
-    with _explained(folder):
-        nearest = next(each for each in (folder, *folder.parents) if os.path.lexists(each))
-        for path in (nearest, *(folder / name for name in _FOLDERS)):
-            if os.path.lexists(path) and not path.is_dir():
-                raise InputError(f"{path} is a file, not a folder. Choose another --out.")
-        with tempfile.TemporaryFile(dir=nearest):
-            pass
-        names = {*_PAGES, "results.json", _STUDY, *_manifest(folder)}
-        _refuse_foreign(folder, names - ({_STUDY} if _is_users_copy(folder, study) else set()))
+    with ExitStack() as stack:
+        with _explained(folder):
+            nearest = next(each for each in (folder, *folder.parents) if os.path.lexists(each))
+            for path in (nearest, *(folder / name for name in _FOLDERS)):
+                if os.path.lexists(path) and not path.is_dir():
+                    raise InputError(f"{path} is a file, not a folder. Choose another --out.")
+            stack.enter_context(locked(folder, _FOLDERS))
+            kept = {_STUDY} if _is_users_copy(folder, study) else set()
+            names = {*_PAGES, _RESULTS, _STUDY, *_manifest(folder)} - kept
+            _refuse_foreign(folder, names, overwrite)
+            if not (overwrite or kept or _is_free_for(folder, study)):
+                raise _other_study(folder)
+        yield
+
+
+def is_untouched(folder: Path) -> bool:
+    """Whether all that forwhom wrote there is still as it was written."""
+    return set(_manifest(folder)) == set(_own_files(folder))
+
+
+def _is_free_for(folder: Path, study: StudyFile) -> bool:
+    """Whether the folder holds no study, or one of which this is a rerun."""
+    if not (folder / _STUDY).is_file():
+        return not (folder / _RESULTS).exists()
+    try:
+        return study.repeats(StudyFile.read(folder / _STUDY))
+    except InputError:
+        return False
+
+
+def _may_hold(path: Path, text: str) -> bool:
+    return not path.exists() or path.read_bytes() == _as_bytes(path.name, text)
+
+
+def _other_study(folder: Path) -> InputError:
+    return InputError(
+        f"{folder} holds a study with other data or options, whose results would be lost. "
+        "Choose another --out, or add --overwrite."
+    )
 
 
 def plain(value: Any, disclosure: Disclosure) -> Any:
@@ -109,18 +148,25 @@ def _own_files(folder: Path) -> dict[str, str]:
     return {name: each for name, each in now.items() if each in recorded[name]}
 
 
-def _refuse_foreign(folder: Path, names: set[str]) -> None:
+def _refuse_foreign(folder: Path, names: set[str], overwrite: bool) -> None:
+    """Only with `overwrite` is an edited file replaced, and never one of the user's own."""
+    written = _manifest(folder)
     for name in sorted(names - set(_own_files(folder))):
-        if os.path.lexists(folder / name):
+        if name in written and not overwrite:
             raise InputError(
-                f"{folder / name} was written or changed by something other than forwhom, and is "
-                "in the way. Rename or move it, or choose another --out."
+                f"{folder / name} was changed after forwhom wrote it. Rename or move it, choose "
+                "another --out, or add --overwrite."
+            )
+        if name not in written and os.path.lexists(folder / name):
+            raise InputError(
+                f"{folder / name} was not written by forwhom, and is in the way. "
+                "Rename or move it, or choose another --out."
             )
 
 
-def _is_users_copy(folder: Path, study: StudyFile | None) -> bool:
+def _is_users_copy(folder: Path, study: StudyFile) -> bool:
     """Whether the folder's study.toml is the user's own writing, and describes this very study."""
-    if study is None or not (folder / _STUDY).is_file() or _STUDY in _own_files(folder):
+    if not (folder / _STUDY).is_file() or _STUDY in _own_files(folder):
         return False
     try:
         return study.is_described_by(StudyFile.read(folder / _STUDY))
@@ -128,35 +174,32 @@ def _is_users_copy(folder: Path, study: StudyFile | None) -> bool:
         return False
 
 
-def _replace(folder: Path, files: dict[str, bytes]) -> None:
+def _replace(folder: Path, files: dict[str, bytes], overwrite: bool) -> None:
     """Write everything aside, then swap it in by renaming, which needs no space."""
-    _refuse_foreign(folder, set(files))
+    _refuse_foreign(folder, set(files), overwrite)
     old = _own_files(folder)
     # Listing the old checksums too lets a rerun recover, should the swap be cut off by a crash.
     sums = {name: [hashlib.sha256(content).hexdigest()] for name, content in files.items()}
     for name, each in old.items():
         sums[name] = sorted({*sums.get(name, []), each})
     files = {MANIFEST: json.dumps(sums, indent=1).encode(), **files}
-    made = [path for path in (folder, *folder.parents) if not path.exists()]
-    folder.mkdir(parents=True, exist_ok=True)
+    # Not one of tempfile's, whose owner-only access the files would keep on Windows.
+    scratch = folder / f".forwhom-{secrets.token_hex(6)}"
+    scratch.mkdir()
     try:
-        with tempfile.TemporaryDirectory(prefix=".forwhom-", dir=folder) as scratch:
-            new = {name: Path(scratch, f"new-{k}") for k, name in enumerate(files)}
-            for name, content in files.items():
-                new[name].write_bytes(content)
-            moves = []
-            for k, name in enumerate({**files, **old}):
-                (folder / name).parent.mkdir(exist_ok=True)
-                if (folder / name).exists():
-                    moves.append((folder / name, Path(scratch, f"old-{k}")))
-                if name in new:
-                    moves.append((new[name], folder / name))
-            _move_all(moves)
-    except BaseException:
-        for path in [*(folder / name for name in _FOLDERS), *made] if made else []:
-            with suppress(OSError):
-                path.rmdir()
-        raise
+        new = {name: scratch / f"new-{k}" for k, name in enumerate(files)}
+        for name, content in files.items():
+            new[name].write_bytes(content)
+        moves = []
+        for k, name in enumerate({**files, **old}):
+            (folder / name).parent.mkdir(exist_ok=True)
+            if (folder / name).exists():
+                moves.append((folder / name, scratch / f"old-{k}"))
+            if name in new:
+                moves.append((new[name], folder / name))
+        _move_all(moves)
+    finally:
+        shutil.rmtree(scratch)
 
 
 def _move_all(moves: list[tuple[Path, Path]]) -> None:

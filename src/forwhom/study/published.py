@@ -48,10 +48,18 @@ class Published(_Noted):
         """What results.json holds, before small counts are withheld."""
         raise NotImplementedError
 
-    def save(self, out: str | os.PathLike) -> Path:
-        """Write the output folder, which holds aggregates only."""
+    def save(self, out: str | os.PathLike, overwrite: bool = False) -> Path:
+        """Write the output folder, which holds aggregates only.
+
+        Parameters
+        ----------
+        out : path
+            The folder. It may hold this same study already.
+        overwrite : bool
+            Whether to replace a different study there, or outputs that have been edited.
+        """
         results = {**self.to_dict(), "notes": self.notes}
-        return write_output(out, self._complete_report(), results, self.source)
+        return write_output(out, self._complete_report(), results, self.source, overwrite)
 
     def plot(self, name: str | None = None, ax: Any = None) -> Any:
         """One of the report's figures as matplotlib axes. With no name, a list of them."""

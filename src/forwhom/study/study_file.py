@@ -71,6 +71,8 @@ class StudyFile:
         if content.get("format", FORMAT) > FORMAT:
             raise InputError(f"{path} was written by a newer forwhom. Upgrade to run it.")
         data = content.get("data")
+        if "\0" in (data or "") or not all(isinstance(n, str) for n in content.get("notes", ())):
+            raise InputError(f"{path} has faulty data or notes. Write them as plain text.")
         return cls(
             content.get("command", "analyze"),
             content.get("options", {}),
@@ -91,11 +93,25 @@ class StudyFile:
         header = _HEADER + (_NO_FILE if self.data is None else "")
         return header + tomli_w.dumps({**content, "options": self.options})
 
+    @property
+    def is_complete(self) -> bool:
+        """Whether it holds all that the numbers depend on."""
+        return self.sha256 is not None and not self.notes
+
     def is_described_by(self, other: StudyFile) -> bool:
         """Whether a file, which may leave out defaults and the checksum, gives this study."""
-        same_data = other.data == self.data and other.sha256 in (None, self.sha256)
+        return other.data == self.data and other.sha256 in (None, self.sha256) and self._asks(other)
+
+    def repeats(self, earlier: StudyFile) -> bool:
+        """Whether it asks the same of the same data, wherever they now lie."""
+        same_data = self.sha256 in (None, earlier.sha256)
+        return same_data and self.notes == earlier.notes and self._asks(earlier)
+
+    def _asks(self, other: StudyFile) -> bool:
+        if other.command != self.command:
+            return False
         mine, theirs = (self.schema.parse({**each.options, "jobs": 1}) for each in (self, other))
-        return other.command == self.command and same_data and mine == theirs
+        return mine == theirs
 
     def differences(self, data: Path) -> list[str]:
         """Why a run on `data`, here and now, may not give the numbers that it first gave."""
@@ -105,6 +121,10 @@ class StudyFile:
         if self.sha256 not in (None, checksum(data)):
             reasons.append(f"{data} is not the same as the file that was first analysed.")
         return reasons
+
+    def is_about(self, data: Path) -> bool:
+        """Whether `data` is this study's own table, though it may have been moved or corrected."""
+        return self.data in (None, data.resolve()) or self.sha256 == checksum(data)
 
     def verified_data(self) -> Path:
         """The data file, provided that it is still the one that was analysed."""
