@@ -39,7 +39,9 @@ def overview_of(table, **options):
     adjusted = prepare.adjust(table, options, Learners("linear", "linear"))
     parts = [each.PART for each in (participants, averages, adjustment, assumptions)]
     analysis = run_parts(parts, Analysis(options, adjusted))
-    facts = framing.facts(adjusted.whole.cohort, len(table), analysis.wording)
+    facts = framing.facts(
+        adjusted.described, analysis.found["participants"].flow.n, analysis.wording
+    )
     report = Report(analysis.wording.question, sections_of(parts, analysis), facts)
     disclosure = analysis.wording.disclosure
     return render(report, disclosure), report, plain(entries_of(parts, analysis), disclosure)

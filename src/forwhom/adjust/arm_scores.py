@@ -10,7 +10,7 @@ from forwhom.core.design import Design
 from forwhom.core.errors import InputError
 from forwhom.core.estimate import Estimate
 
-FEW_EVENTS = 5
+FEW_EVENTS, FEW_LARGE = 5, 20
 LEAST_EVENTS = 1e-3  # a risk of fewer events than this is no basis for a ratio
 
 
@@ -122,15 +122,29 @@ class ArmScores(Scores):
         return sum(self.unseen_in_arm(arm, where) for arm in range(self.n_arms))
 
     def unseen_in_arm(self, arm: int, where: np.ndarray | None = None) -> float:
-        """The variance of two more events in an arm with few, whose data understate its error."""
-        if self.kind == "continuous":
-            return 0.0
+        """The variance of two more events in an arm with few, whose data understate its error.
+
+        An amount has events too if it is mostly zero or has a long tail: its rare large values.
+        """
         rows, top = self._members(arm, where), self.bounds[1]
-        events = np.count_nonzero(self.outcome[rows] > top / 2)
-        if not rows.any() or min(events, rows.sum() - events) >= FEW_EVENTS:
+        if not (count := np.count_nonzero(rows)):
             return 0.0
         weights = self.design.weights[rows] / self.propensity[rows, arm]
-        return 2 * top**2 * np.mean(weights**2) / weights.sum() ** 2
+        each = np.mean(weights**2) / weights.sum() ** 2
+        if self.kind == "continuous":
+            return each * self._large_values(count, where)
+        events = np.count_nonzero(self.own_outcome[rows] > top / 2)
+        return 0.0 if min(events, count - events) >= FEW_EVENTS else 2 * top**2 * each
+
+    def _large_values(self, count: int, where: np.ndarray | None) -> float:
+        """The square of one of the large errors that all arms show, if `count` would hold few."""
+        rows = self.observed & ~np.isnan(self.received) & (True if where is None else where > 0)
+        errors = self.own_outcome[rows] - self.expected[rows, self.received[rows].astype(int)]
+        squares = errors * errors
+        variance = squares.mean()
+        # One error in this many is large, beyond what a normal curve gives.
+        rarity = np.mean((squares / variance) ** 2) - 3 if variance > 0 else 0.0
+        return 0.0 if count >= FEW_LARGE * rarity else variance * min(rarity, count)
 
     def _members(self, arm: int, where: np.ndarray | None) -> np.ndarray:
         rows = (self.received == arm) & self.observed & (self.design.weights > 0)

@@ -1,12 +1,13 @@
 """The scorer of a treatment with two or more arms."""
 
-from numbers import Real
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
 
 from forwhom.adjust.arm_scores import ArmScores, aipw_scores
 from forwhom.adjust.balance import Balance, balance, propensity_weights
+from forwhom.adjust.known import is_known, known_propensity
 from forwhom.adjust.models import OutsideLearner, as_learner
 from forwhom.adjust.nuisance import CrossFitter, Learners, least_chance
 from forwhom.adjust.overlap import Overlap, overlap_of_arms
@@ -14,7 +15,7 @@ from forwhom.adjust.remainder import arms_remainder
 from forwhom.adjust.scorer import Scorer
 from forwhom.adjust.scores import Scores, Target
 from forwhom.cohort.cohort import Treatment
-from forwhom.core.errors import InputError
+from forwhom.core.design import Design
 from forwhom.core.estimate import Estimate
 from forwhom.core.seeds import derive
 from forwhom.data.features import Features
@@ -48,13 +49,14 @@ class ArmsScorer(Scorer):
             return scores
         errors = scores.outcome - self.fitter.as_treated(scores.expected)
         seed = derive(self.fitter.seed, "remainder")
-        return scores.with_remainder(arms_remainder(self.people.features, errors, scores, seed))
+        return scores.with_remainder(arms_remainder(self.fitter.features, errors, scores, seed))
 
-    def crude(self) -> tuple[Estimate, ...]:
-        seen, found = self.people.outcome.observed, []
-        for contrast in self.scores.contrasts():
+    def crude(self, where: np.ndarray, design: Design) -> tuple[Estimate, ...]:
+        seen, found = self.people.outcome.observed & where, []
+        response = replace(self.response, fitter=replace(self.fitter, design=design))
+        for contrast in replace(self.scores, design=design).contrasts():
             rows = [seen & (contrast.received == arm) for arm in (0, 1)]
-            (base, base_error), (mean, error) = map(self.response.crude_mean, rows)
+            (base, base_error), (mean, error) = map(response.crude_mean, rows)
             found.append(contrast.interval(mean - base, error - base_error, rows[0] | rows[1]))
         return tuple(found)
 
@@ -64,8 +66,7 @@ class ArmsScorer(Scorer):
         return balance(features, scores.received, weights, sampling, self.people.treatment.arms)
 
     def _overlap(self) -> Overlap:
-        people = self.people
-        return overlap_of_arms(people.features, people.treatment, people.design, self.assignment)
+        return overlap_of_arms(self.people, self.fitter, self.assignment, self.target)
 
     def _scores(self) -> Scores:
         fitter, response = self.fitter, self.response
@@ -87,54 +88,34 @@ class ArmsScorer(Scorer):
         fitter, response, learners = self.fitter, self.response, self.learners
         values, arms = response.values, np.arange(len(fitter.treatment.arms))
         if learners.outcome is None and response.expected is not None:
-            return response.expected
+            return self._with_places(response.expected)
         model = learners.default if learners.outcome is None else learners.outcome
         is_plain = response.expected is None and response.outcome.observed.all()
         if learners.pooled and is_plain and len(arms) == 2:
-            return np.tile(fitter.predict(model, values, _OUTCOME)[:, None], 2)
+            return np.tile(fitter.mean(model, values, _OUTCOME)[:, None], 2)
         if hasattr(model, "fit") and isinstance(as_learner(model), OutsideLearner):
             own = (~np.isnan(values) & (fitter.treatment.values == arm) for arm in arms)
-            expected = np.column_stack([fitter.predict(model, values, _OUTCOME, r) for r in own])
-        else:
-            expected = fitter.by_treatment(model, values, arms, _OUTCOME)[:, 1:]
-        return expected.clip(*response.bounds)
+            by_arm = [fitter.predict(model, values, _OUTCOME, rows) for rows in own]
+            return self._with_places(np.column_stack(by_arm))
+        return fitter.by_treatment(model, values, arms, _OUTCOME).clip(*response.bounds)
+
+    def _with_places(self, expected: np.ndarray) -> np.ndarray:
+        errors = self.response.values - self.fitter.as_treated(expected)
+        found = self.fitter.places.expected(expected, errors, np.arange(expected.shape[1]))
+        return found.clip(*self.response.bounds)
 
 
 def fit_propensity(fitter: CrossFitter, model: Any) -> np.ndarray:
     """People by arms, from learners or from known chances."""
     received, n_arms = fitter.treatment.values, len(fitter.treatment.arms)
     if is_known(model):
-        return _known_propensity(np.asarray(model, float), fitter.treatment)
+        return known_propensity(np.asarray(model, float), fitter.treatment)
 
     def chance(arm: int) -> np.ndarray:
-        return fitter.predict(model, (received == arm) * 1.0, "Modelling treatment")
+        return fitter.chance(model, received == arm, "Modelling treatment")
 
     others = [chance(arm) for arm in range(1, n_arms)]
     chances = np.column_stack([1 - others[0] if n_arms == 2 else chance(0), *others])
     shares = np.bincount(received.astype(int), fitter.design.weights) / len(received)
     bounded = np.maximum(chances, least_chance(shares, len(received)))
     return bounded / bounded.sum(axis=1, keepdims=True)
-
-
-def is_known(model: Any) -> bool:
-    """Whether this is chances of treatment, and no learner."""
-    first = model[0] if isinstance(model, list | tuple) else model
-    return isinstance(first, Real) or hasattr(first, "__array__")
-
-
-def _known_propensity(chance: np.ndarray, treatment: Treatment) -> np.ndarray:
-    n, n_arms = len(treatment.values), len(treatment.arms)
-    if n_arms == 2 and chance.shape in ((), (n,)):
-        chance = np.stack([1 - chance, chance], axis=-1)
-    elif chance.shape == () and abs(chance * n_arms - 1) < 0.02:  # such as 0.33 for each of three
-        chance = np.full(n_arms, 1 / n_arms)
-    if chance.shape not in ((n_arms,), (n, n_arms)) or not np.allclose(chance.sum(axis=-1), 1):
-        raise InputError(
-            "A known propensity is the chance of treatment: one number, or one for each person. "
-            f"With several arms, give a chance for each of {treatment.arms}, adding up to 1."
-        )
-    if not ((chance > 0) & (chance < 1)).all():
-        raise InputError(
-            "A known propensity must be above 0 and below 1, with no gaps. Correct it."
-        )
-    return np.broadcast_to(chance, (n, n_arms)).copy()

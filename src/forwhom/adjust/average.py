@@ -77,17 +77,26 @@ def average_effect(scores: Contrast, target: Target = "all") -> AverageEffect:
 
 @dataclass(frozen=True, eq=False)
 class Averages:
-    """`effect.adjusted` is the headline. `crude` is for everyone with an outcome.
+    """`effect.adjusted` is the headline, and `crude` is for the same people.
 
     `extrapolated` is the estimate in everyone where poor overlap left some out of the headline.
-    `complete_case` ignores people whose outcome is missing, where there are any.
+    `complete_case` ignores people whose outcome is missing, and `complete_covariates` those with a
+    gap in any covariate, where there are such. Overlap does not bear out the effect in the targets
+    `without_overlap`.
     """
 
     crude: Estimate
     effect: AverageEffect
-    extrapolated: Estimate | None
-    complete_case: Estimate | None
+    extrapolated: Estimate | None = None
+    complete_case: Estimate | None = None
+    complete_covariates: Estimate | None = None
+    without_overlap: tuple[Target, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
-        beside = {"extrapolated": self.extrapolated, "complete_case": self.complete_case}
-        return {"crude": self.crude, **self.effect.to_dict(), **beside}
+        return {
+            "crude": self.crude,
+            **self.effect.to_dict(),
+            "extrapolated": self.extrapolated,
+            "complete_case": self.complete_case,
+            "complete_covariates": self.complete_covariates,
+        }

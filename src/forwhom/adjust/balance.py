@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 from forwhom.adjust.scores import Target
-from forwhom.cohort.indicators import each_term
+from forwhom.cohort.indicators import MAX_LEVELS, each_term
 from forwhom.core.design import Design
 from forwhom.core.errors import InputError
 from forwhom.core.parallel import serial_blas
 from forwhom.core.result import Result
 from forwhom.core.weighted import standardise
-from forwhom.data.features import Features
+from forwhom.data.features import Column, Features
 
 BALANCED = 0.1
 
@@ -121,7 +121,7 @@ def balance(
     raw, weighted = (w / w.sum(axis=1, keepdims=True) for w in (raw, weighted))
     unbiased = 1 / np.maximum(1 - (raw**2).sum(axis=1), 1e-12)
     terms, gaps, rarest = [], [], []
-    for term, values, is_flag in _terms(features):
+    for term, values, is_flag in _terms(features, arm > 0):
         means = np.array([(raw * values).sum(axis=1), (weighted * values).sum(axis=1)])
         variances = (raw * (values - means[0, :, None]) ** 2).sum(axis=1)
         variances *= 1 if is_flag else unbiased
@@ -178,7 +178,7 @@ def dose_balance(
 ) -> Balance:
     doses = np.array([standardise(each, weights)[2] for each in (dose, dose - expected)])
     terms, correlations, rarest = [], [], []
-    for term, values, is_flag in _terms(features):
+    for term, values, is_flag in _terms(features, dose):
         terms.append(term)
         products = doses * standardise(values, weights)[2]
         correlations.append(np.average(products, axis=1, weights=weights))
@@ -188,8 +188,23 @@ def dose_balance(
     return Balance(tuple(terms), (), before, after, sizes, effective, np.array(rarest))
 
 
-def _terms(features: Features) -> Iterator[tuple[str, np.ndarray, bool]]:
+def rate_in_place(label: str, codes: np.ndarray, treatment: np.ndarray) -> Features:
+    """The mean treatment of the other people in each person's place, as a covariate.
+
+    It sums up every level of a large category, each of which is too small to show an imbalance.
+    """
+    others, total = np.bincount(codes)[codes] - 1, np.bincount(codes, treatment)[codes] - treatment
+    rate = np.where(others > 0, total / others.clip(min=1), np.mean(treatment))
+    name = f"{label}: treatment of the others there"
+    return Features((Column(name, name),), rate[:, None])
+
+
+def _terms(features: Features, treatment: np.ndarray) -> Iterator[tuple[str, np.ndarray, bool]]:
     """Each term that varies, and whether it has just two values."""
+    for column in features.columns:
+        if column.is_nominal and len(column.levels or ()) > MAX_LEVELS:
+            codes = pd.factorize(features[column.name], use_na_sentinel=False)[0]
+            features = features.join(rate_in_place(column.label, codes, treatment * 1.0))
     for name, values in each_term(features):
         low, high = values.min(), values.max()
         if high - low > 1e-12 * abs(high):

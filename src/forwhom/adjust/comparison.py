@@ -145,7 +145,7 @@ def compare(
             "in Python, give your own as a dictionary of names to classifiers."
         )
     folds = choose_folds(design, seed, treatment.values)
-    fitter = CrossFitter(features, treatment, design, folds, seed, n_jobs)
+    fitter = CrossFitter.of(features, treatment, design, folds, seed, n_jobs)
     sampling, candidates = design.weights, {}
     for name, model in named.items():
         chance = fit_propensity(fitter, MODELS[model] if isinstance(model, str) else model)[:, 1]

@@ -110,27 +110,32 @@ def blend(each: np.ndarray, target: np.ndarray, design: Design, where: np.ndarra
     if np.ptp(mixed[0, where]) < 1e-9 * np.ptp(target) or np.ptp(target) == 0:
         return mixed
     if is_binary(target):
-        return _stretch_odds(logit(mixed.clip(1e-4, 1 - 1e-4)), where, target, weights)
+        log_odds = logit(mixed.clip(1e-4, 1 - 1e-4))
+        level, slopes = calibration(log_odds[:1, where], target, weights, [(1, MOST_STRETCH)])
+        return expit(level + slopes[0] * log_odds)
     centre = np.average(mixed[0, where], weights=weights)
     spread = mixed[0, where] - centre
     slope = (weights * spread) @ target / ((weights * spread) @ spread)
     return centre + np.clip(slope, 1, MOST_STRETCH) * (mixed - centre)
 
 
-def _stretch_odds(
-    log_odds: np.ndarray, where: np.ndarray, target: np.ndarray, weights: np.ndarray
-) -> np.ndarray:
-    centre = np.average(log_odds[0, where], weights=weights)
-    terms = np.array([np.ones(len(target)), log_odds[0, where] - centre])
+def calibration(
+    terms: np.ndarray, target: np.ndarray, weights: np.ndarray, bounds: list[tuple[float, float]]
+) -> tuple[float, np.ndarray]:
+    """The intercept and the bounded slopes of a logistic regression on rows of log odds."""
     weights = weights / weights.sum()
+    centres = terms @ weights
+    centred = np.vstack([np.ones(len(target)), terms - centres[:, None]])
 
     def loss(line: np.ndarray) -> tuple[float, np.ndarray]:
-        z = line @ terms
-        return weights @ (np.logaddexp(0, z) - target * z), terms @ (weights * (expit(z) - target))
+        z = line @ centred
+        gradient = centred @ (weights * (expit(z) - target))
+        return weights @ (np.logaddexp(0, z) - target * z), gradient
 
-    bounds = [(centre - 3, centre + 3), (1, MOST_STRETCH)]
-    level, slope = minimize(loss, [centre, 1.0], jac=True, bounds=bounds).x
-    return expit(level + slope * (log_odds - centre))
+    start = centres.sum()
+    limits = [(start - 3, start + 3), *bounds]
+    line = minimize(loss, [start, *np.ones(len(terms))], jac=True, bounds=limits).x
+    return float(line[0] - line[1:] @ centres), line[1:]
 
 
 def blend_weights(predictions: np.ndarray, target: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -37,7 +37,7 @@ def dose_response(scorer: DoseScorer) -> DoseResponse:
     inside = (dose >= doses[0]) & (dose <= doses[-1])
     models = BLEND if model is None else model
     label = "Modelling the dose response"
-    expected = scorer.fitter.by_treatment(models, outcome, doses, label)[:, 1:]
+    expected = scorer.fitter.by_treatment(models, outcome, doses, label)
     marginal = np.average(expected, axis=0, weights=design.weights)
     place = np.interp(dose, doses, np.arange(len(doses)))
     near = np.maximum(1 - abs(place[:, None] - np.arange(len(doses))), 0)

@@ -4,9 +4,10 @@ from typing import ClassVar
 
 import numpy as np
 
-from forwhom.adjust.arms_scorer import is_known
 from forwhom.adjust.balance import Balance, dose_balance
+from forwhom.adjust.dose_bend import shared_bend
 from forwhom.adjust.dose_scores import DoseSlope
+from forwhom.adjust.known import is_known
 from forwhom.adjust.nuisance import BLEND, QUICK_BLEND, CrossFitter, Learners
 from forwhom.adjust.overlap import Overlap, overlap_of_doses
 from forwhom.adjust.remainder import remainder
@@ -45,12 +46,11 @@ class DoseScorer(Scorer):
         model = BLEND if learners.treatment is None else learners.treatment
         if is_known(model):
             raise InputError("A dose has no known propensity. Leave out --propensity.")
-        return fitter.predict(model, fitter.treatment.values, "Modelling the dose")
+        return fitter.mean(model, fitter.treatment.values, "Modelling the dose")
 
-    def crude(self) -> tuple[Estimate, ...]:
-        return (
-            crude_slope(self.response.values, self.people.treatment.values, self.people.design),
-        )
+    def crude(self, where: np.ndarray, design: Design) -> tuple[Estimate, ...]:
+        outcome = np.where(where, self.response.values, np.nan)
+        return (crude_slope(outcome, self.people.treatment.values, design),)
 
     def balance(self, features: Features, scores: DoseSlope, target: Target) -> Balance:
         return dose_balance(features, scores.received, scores.expected_dose, scores.design.weights)
@@ -69,8 +69,7 @@ class DoseScorer(Scorer):
         return np.maximum(variance, 0.2 * np.average(squares, weights=self.people.design.weights))
 
     def _overlap(self) -> Overlap:
-        people = self.people
-        return overlap_of_doses(people.features, people.treatment, people.design, self.assignment)
+        return overlap_of_doses(self.people, self.fitter, self.assignment)
 
     def _scores(self) -> Scores:
         fitter, values, dose = self.fitter, self.response.values, self.people.treatment.values
@@ -78,8 +77,10 @@ class DoseScorer(Scorer):
         if np.isnan(values).any():
             own = fitter.by_treatment(model, values, np.empty(0), _OUTCOME)[:, 0]
             values = fitter.completed(values, own)
-        mean = fitter.predict(model, values, _OUTCOME)
-        y, w = values - mean, dose - self.assignment
+        w, errors = dose - self.assignment, values - fitter.mean(model, values, _OUTCOME)
+        bend = shared_bend(fitter, errors, self.assignment, 1 / self.dose_variance(w))
+        mean = fitter.mean(model, values - bend, _OUTCOME) if bend.any() else values - errors
+        y = values - bend - mean
         slope = self._slope(y, w)
         errors = y - slope * w
         if self.learners.outcome is None:
@@ -91,6 +92,7 @@ class DoseScorer(Scorer):
             expected_dose=self.assignment,
             expected_outcome=mean,
             expected_slope=slope,
+            bend=bend,
             received=dose,
             outcome=values,
             folds=fitter.folds,
@@ -124,10 +126,9 @@ class DoseScorer(Scorer):
         return missed + w * (errors - missed * w) / spread
 
     def _remainder(self, errors: np.ndarray, expected: np.ndarray, w: np.ndarray) -> np.ndarray:
-        people, seed = self.people, derive(self.fitter.seed, "remainder")
-        return remainder(
-            people.features, errors, expected[:, None], w[:, None], people.design, seed
-        )
+        fitter, seed = self.fitter, derive(self.fitter.seed, "remainder")
+        steering, surprises = expected[:, None], w[:, None]
+        return remainder(fitter.features, errors, steering, surprises, fitter.design, seed)
 
 
 def crude_slope(outcome: np.ndarray, dose: np.ndarray, design: Design) -> Estimate:

@@ -11,13 +11,15 @@ from forwhom.adjust.scores import Contrast
 class DoseSlope(Contrast):
     """One score for each person, whose mean is the effect of one more unit.
 
-    `received` is the dose. The other three arrays are the cross-fitted models behind the `values`.
+    `received` is the dose. The `expected` arrays are the cross-fitted models behind the `values`.
+    They are of the outcome less the `bend` of the curve that all share, at each person's dose.
     """
 
     values: np.ndarray
     expected_dose: np.ndarray
     expected_outcome: np.ndarray
     expected_slope: np.ndarray
+    bend: np.ndarray | float = 0.0
 
     arms = ()
 
@@ -43,6 +45,9 @@ class DoseSlope(Contrast):
     @property
     def expected_treatment(self) -> np.ndarray:
         return self.expected_dose
+
+    def residuals(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.outcome - self.bend - self.expected_outcome, self.received - self.expected_dose
 
     @property
     def assignment(self) -> np.ndarray:

@@ -1,26 +1,19 @@
-"""Who could have had either treatment, and what sets the others apart."""
+"""Who could have had another treatment and a recorded outcome, and who could not."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
-from itertools import product
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from forwhom.cohort.bins import MISSING, Bins
-from forwhom.cohort.cohort import Treatment
-from forwhom.cohort.rules import Condition
-from forwhom.core.design import Design
+from forwhom.adjust.exclusions import Exclusion, Lack, Need, best_marker, exclusion, is_poor
+from forwhom.adjust.nuisance import CrossFitter
+from forwhom.adjust.scores import Target
+from forwhom.cohort.cohort import Cohort
 from forwhom.core.errors import InputError
 from forwhom.core.result import Result
-from forwhom.data.features import Features
 
-# A person has next to no chance of an arm if it is below this part of the arm's share:
-# 5% where two arms are equal.
-LEAST_CHANCE = 0.1
-POOR_SHARE = 0.1  # overlap is poor when this share of people have next to no chance of an arm,
-EMPTY_SHARE = 0.02  # or when this share do, and next to none of them had that arm
 LEAST_SHARE = 0.1  # with fewer people than this left, there is no overlap
 LEAST_PER_ARM = 5
 MIN_DOSE_SPREAD = 0.02  # of the dose's variance, that covariates must leave unexplained
@@ -30,15 +23,23 @@ MIN_DOSE_SPREAD = 0.02  # of the dose's variance, that covariates must leave une
 class Overlap(Result):
     """`comparable` marks the people who could have had another treatment than they `received`.
 
-    Where overlap is `poor`, `marker` is the one condition that best picks out the others, and
-    `marker_shares` are the shares of them, and of the comparable people, who meet it.
+    Where overlap is poor, the `exclusions` say who the others are and what they lack. Overlap
+    may serve one target and not another, whose effect is then `extrapolated`.
     """
 
     received: np.ndarray
     comparable: np.ndarray
-    poor: bool = False
-    marker: Condition | None = None
-    marker_shares: tuple[float, float] = (0.0, 0.0)
+    exclusions: tuple[Exclusion, ...] = ()
+    extrapolated: tuple[Target, ...] = ()
+
+    @property
+    def poor(self) -> bool:
+        return bool(self.exclusions)
+
+    @property
+    def marker(self) -> str | None:
+        """The rules that describe the people without a counterpart."""
+        return "; or ".join(filter(None, map(str, self.exclusions))) or None
 
     @property
     def n_outside(self) -> int:
@@ -66,90 +67,97 @@ class ArmOverlap(Overlap):
 
 
 def overlap_of_arms(
-    features: Features, treatment: Treatment, design: Design, propensity: np.ndarray
+    cohort: Cohort, fitter: CrossFitter, propensity: np.ndarray, target: Target = "all"
 ) -> ArmOverlap:
-    found = partial(ArmOverlap, treatment.values, propensity=propensity, arms=treatment.arms)
+    """The effect in the treated needs only a chance of the reference arm, and vice versa."""
+    treatment, weights = cohort.treatment, cohort.design.weights
     own = treatment.values[:, None] == np.arange(len(treatment.arms))
-    shares = np.average(own, axis=0, weights=design.weights)
-    no_chance = propensity < LEAST_CHANCE * shares
-    either = ~no_chance.any(axis=1)
+    every = [
+        Need(chance, had, weights > 0) for chance, had in zip(propensity.T, own.T, strict=True)
+    ]
+    arms = {"treated": [0], "untreated": [1]}.get(target, list(range(len(every))))
+    needs = [every[arm] for arm in arms]
+    comparable, found = ~np.any([need.unmet(weights) for need in needs], axis=0), []
+    if is_poor(needs, weights):
+        for arm, need in zip(arms, needs, strict=True):
+            if need.unmet(weights).any():
+                described = fitter.places.describing(cohort.features, need.had, "had that arm")
+                found.append(exclusion(described, [need], weights, Lack.ARM, arm))
+        comparable = _in_none(found, len(weights))
+    population = own[:, 1 - arms[0]] if len(arms) == 1 else np.ones(len(weights), bool)
     if (
-        np.average(either, weights=design.weights) < LEAST_SHARE
-        or (own[either].sum(axis=0) < np.minimum(LEAST_PER_ARM, own.sum(axis=0) / 2)).any()
+        np.average(comparable, weights=weights * population) < LEAST_SHARE
+        or (own[comparable].sum(axis=0) < np.minimum(LEAST_PER_ARM, own.sum(axis=0) / 2)).any()
     ):
-        raise _no_overlap(features, treatment, own[:, shares.argmin()], design)
-    outside = no_chance.sum(axis=1) > 0
-    share = np.average(outside, weights=design.weights)
-    # Were their chances even a third of the limit, this many would have had the arm all the same.
-    expected = (no_chance * shares).sum() * LEAST_CHANCE / 3
-    empty = (no_chance & own).sum() < expected / 4 and expected > 1
-    if not (share > POOR_SHARE or (share > EMPTY_SHARE and empty)):
-        return found(~outside)
-    scarcest = no_chance.sum(axis=0).argmax()
-    marker = _widest_without(features, own[:, scarcest], design.weights)
-    if marker and marker.mask(features)[outside].mean() > 0.5:
-        # A plain rule keeps people from the arm. Models blur its edge, so the rule itself decides.
-        outside |= marker.mask(features)
-    else:
-        marker = _best_marker(features, outside, design.weights)
-    meets = marker.mask(features) if marker else np.zeros(len(design))
-    left, kept = (design.linearize(meets, rows)[0] for rows in (outside, ~outside))
-    return found(~outside, True, marker, (left, kept))
-
-
-def _best_marker(features: Features, marked: np.ndarray, weights: np.ndarray) -> Condition | None:
-    """The condition that best tells the marked people from the rest."""
-    centred, total = weights * (marked - np.average(marked, weights=weights)), weights.sum()
-
-    def contrast(excess: np.ndarray, size: np.ndarray) -> np.ndarray:
-        return excess / np.sqrt(np.maximum(size * (total - size), 1e-6))
-
-    return _best_condition(features, centred, weights, contrast)
-
-
-def _widest_without(features: Features, had: np.ndarray, weights: np.ndarray) -> Condition | None:
-    """The condition met by the most people, and by nobody who `had` the arm."""
-    return _best_condition(features, had * 1.0, weights, lambda count, size: size * (count == 0))
-
-
-def _best_condition(
-    features: Features,
-    values: np.ndarray,
-    weights: np.ndarray,
-    score: Callable[[np.ndarray, np.ndarray], np.ndarray],
-) -> Condition | None:
-    """The condition on one column with the best `score` of its people's two sums."""
-    bins, best, best_score = Bins.fit(features, readable=True), None, 0.0
-    for j, codes in enumerate(bins.by_column(features)):
-        sums = np.array([np.bincount(codes, each, 256) for each in (values, weights)])
-        order = np.arange(bins.sizes[j])
-        if bins.nominal[j]:
-            order = np.argsort(sums[0, order] / np.maximum(sums[1, order], 1e-12))
-        for run, missing in product((order, order[::-1]), (False, True)):
-            scores = score(*np.column_stack([missing * sums[:, MISSING], sums[:, run]]).cumsum(1))
-            if scores.max() > best_score + 1e-6:
-                best, best_score = bins.condition(j, run[: scores.argmax()], missing), scores.max()
-    return best
-
-
-def _no_overlap(
-    features: Features, treatment: Treatment, marked: np.ndarray, design: Design
-) -> InputError:
-    marker = _best_marker(features, marked, design.weights)
-    column = marker.column.name if marker else features.names[0]
-    return InputError(
-        f"There is no overlap: the covariates all but decide {treatment.name!r}, so there are no "
-        f"like people to compare. The column {column!r} separates the groups most. If it is not a "
-        "cause of the outcome, or follows treatment, leave it out of the covariates. Otherwise "
-        "these data cannot answer the question."
+        raise _no_overlap(cohort, fitter, own[:, own.sum(axis=0).argmin()], found)
+    comparable, exclusions = _with_outcomes(cohort, fitter, comparable, found, own.T)
+    is_narrow = len(needs) < len(every) and is_poor([every[1 - arms[0]]], weights)
+    others: tuple[Target, ...] = ("all", "untreated" if target == "treated" else "treated")
+    return ArmOverlap(
+        treatment.values,
+        comparable,
+        exclusions,
+        others * is_narrow,
+        propensity=propensity,
+        arms=treatment.arms,
     )
 
 
-def overlap_of_doses(
-    features: Features, treatment: Treatment, design: Design, expected: np.ndarray
-) -> DoseOverlap:
-    dose, weights = treatment.values, design.weights
-    mean = np.average(dose, weights=weights)
+def overlap_of_doses(cohort: Cohort, fitter: CrossFitter, expected: np.ndarray) -> DoseOverlap:
+    dose, weights = cohort.treatment.values, cohort.design.weights
+    mean, everyone = np.average(dose, weights=weights), np.ones(len(dose), bool)
     if weights @ (dose - expected) ** 2 < MIN_DOSE_SPREAD * (weights @ (dose - mean) ** 2):
-        raise _no_overlap(features, treatment, dose > mean, design)
-    return DoseOverlap(dose, np.ones(len(dose), bool), expected=expected)
+        raise _no_overlap(cohort, fitter, dose > mean, [])
+    comparable, exclusions = _with_outcomes(cohort, fitter, everyone, [], [everyone])
+    return DoseOverlap(dose, comparable, exclusions, expected=expected)
+
+
+def _with_outcomes(
+    cohort: Cohort,
+    fitter: CrossFitter,
+    comparable: np.ndarray,
+    found: list[Exclusion],
+    arms: Any,
+) -> tuple[np.ndarray, tuple[Exclusion, ...]]:
+    """Also set aside the people whose outcome is next to never recorded, in any of the `arms`."""
+    seen, weights = cohort.outcome.observed, cohort.design.weights
+    if seen.all():
+        return comparable, tuple(found)
+    chances = fitter.chance_recorded(seen).T[-len(arms) :]
+    needs = [Need(chance, seen & arm, arm) for chance, arm in zip(chances, arms, strict=True)]
+    if not is_poor(needs, weights):
+        return comparable, tuple(found)
+    described = fitter.places.describing(cohort.features, seen, "have an outcome")
+    found = [*found, exclusion(described, needs, weights, Lack.OUTCOME)]
+    comparable = _in_none(found, len(seen))
+    if min((comparable & seen & arm).sum() for arm in arms) < LEAST_PER_ARM:
+        raise InputError(
+            f"The outcome {cohort.outcome.name!r} is next to never recorded in one of the arms "
+            f"where {found[-1]}, which leaves too few people to compare. Recover their outcomes."
+        )
+    return comparable, tuple(found)
+
+
+def _in_none(exclusions: Sequence[Exclusion], n: int) -> np.ndarray:
+    return ~np.any([np.zeros(n, bool), *(each.people for each in exclusions)], axis=0)
+
+
+def _no_overlap(
+    cohort: Cohort, fitter: CrossFitter, marked: np.ndarray, found: Sequence[Exclusion]
+) -> InputError:
+    treatment = cohort.treatment
+    features = fitter.places.describing(cohort.features, marked, "had it")
+    marker = best_marker(features, marked, cohort.design.weights)
+    name = marker.column.name if marker else features.names[0]
+    who = "".join(
+        f" Next to nobody has {treatment.name!r} = {treatment.arms[each.arm]!r} where {each}."
+        for each in found
+        if each.rules
+    )
+    column = f"The column {name!r}" if name in cohort.features.names else f"The {name.strip('()')}"
+    return InputError(
+        f"There is no overlap: the covariates all but decide {treatment.name!r}, so there are no "
+        f"like people to compare.{who} {column} separates the groups most. If it is not a cause of "
+        "the outcome, or follows treatment, leave it out of the covariates. Otherwise these data "
+        "cannot answer the question."
+    )

@@ -7,11 +7,13 @@ from typing import Any, ClassVar
 import numpy as np
 
 from forwhom.adjust.balance import Balance
+from forwhom.adjust.gaps import StandIns
 from forwhom.adjust.nuisance import CrossFitter, Learners
 from forwhom.adjust.overlap import Overlap
 from forwhom.adjust.response import RESPONSES, Response
 from forwhom.adjust.scores import Scores, Target
 from forwhom.cohort.cohort import Cohort, Treatment
+from forwhom.core.design import Design
 from forwhom.core.estimate import Estimate
 from forwhom.data.features import Features
 
@@ -24,7 +26,8 @@ class Scorer:
 
     `assignment` is the fitted model of treatment. Everything else is fitted when first asked for,
     so ask for `overlap`, which may refuse the study, before `scores`. `horizon_was_given` is None
-    for part of a study whose horizon is settled.
+    for part of a study whose horizon is settled. The weights of `people` include those of any
+    `stand_ins`. Overlap is judged for the `target`.
     """
 
     people: Cohort
@@ -32,6 +35,8 @@ class Scorer:
     fitter: CrossFitter
     assignment: np.ndarray
     horizon_was_given: bool | None = None
+    stand_ins: StandIns | None = None
+    target: Target = "all"
 
     estimator: ClassVar[str]
     assignment_name: ClassVar[str]
@@ -48,7 +53,7 @@ class Scorer:
 
     @cached_property
     def overlap(self) -> Overlap:
-        """Judged from the treatment alone, never the outcome. A study with none is refused."""
+        """Judged without the outcome's values. A study with none is refused."""
         return self._overlap()
 
     @cached_property
@@ -68,7 +73,9 @@ class Scorer:
     def scores_for_models(self) -> Scores:
         """The least noisy scores, for models of who responds to learn from."""
         outcome = self.response.outcome
-        return replace(self._scores(), kind=outcome.kind, missing=~outcome.observed)
+        missing = ~outcome.observed
+        recorded = self.response.values if missing.any() else None
+        return replace(self._scores(), kind=outcome.kind, missing=missing, recorded=recorded)
 
     @cached_property
     def scores(self) -> Scores:
@@ -78,8 +85,8 @@ class Scorer:
         """Trade a little noise for less bias."""
         return scores
 
-    def crude(self) -> tuple[Estimate, ...]:
-        """Each contrast without adjustment, among the people who have an outcome."""
+    def crude(self, where: np.ndarray, design: Design) -> tuple[Estimate, ...]:
+        """Each contrast without adjustment, among the people `where` who have an outcome."""
         raise NotImplementedError
 
     def balance(self, features: Features, scores: Any, target: Target) -> Balance:
@@ -105,6 +112,11 @@ class Scorer:
                 "Given the covariates and the treatment, whether an outcome was recorded did not "
                 "depend on what it was."
             )
+        if self.stand_ins:
+            found["Covariates missing at random."] = (
+                f"The treatment works the same in people who lack {self._gap_names()} as in "
+                "otherwise like people who do not, and the gap did not follow from the outcome."
+            )
         return found | self.response.assumptions
 
     def methods(self, is_trial: bool) -> list[str]:
@@ -117,9 +129,21 @@ class Scorer:
                 "the covariates that most predicted treatment, and on products of covariates that "
                 "predicted the residuals."
             )
-        if np.isnan(self.people.features.values).any():
+        if places := [place.name.strip("()") for place in self.fitter.places.each]:
             sentences.append(
-                "People with missing covariates were kept, with missingness as a value."
+                f"Each {' and each '.join(places)} had effects of its own in both models, "
+                "estimated from its other people. Where the rate of treatment differed between "
+                "them, the effects on the outcome were not shrunk."
+            )
+        if self.stand_ins:
+            sentences.append(
+                f"People who lacked {self._gap_names()} were represented by those who did not, "
+                "weighted by the inverse chance of that given treatment and the other covariates."
+            )
+        if np.isnan(self.people.features.values[self.people.design.weights > 0]).any():
+            sentences.append(
+                f"People with {'other ' * bool(self.stand_ins)}missing covariates were kept, with "
+                "missingness as a value."
             )
         if not self.people.outcome.observed.all():
             sentences.append(
@@ -127,6 +151,10 @@ class Scorer:
                 "observed."
             )
         return sentences
+
+    def _gap_names(self) -> str:
+        names = self.stand_ins.columns if self.stand_ins else ()
+        return " or ".join(self.people.features.column(name).label for name in names)
 
     def _models_sentence(self, is_trial: bool) -> str:
         treatment, outcome = _name(self.learners.treatment), _name(self.learners.outcome)

@@ -35,6 +35,7 @@ class Scores:
     bounds: tuple[float, float] = (-np.inf, np.inf)
     kind: Literal["continuous", "binary", "time"] = "continuous"
     missing: np.ndarray | None = None  # who has no outcome of their own
+    recorded: np.ndarray | None = None  # where some are missing, the outcomes with their gaps
 
     def __len__(self) -> int:
         return len(self.received)
@@ -42,6 +43,11 @@ class Scores:
     @property
     def observed(self) -> np.ndarray:
         return np.ones(len(self), bool) if self.missing is None else ~self.missing
+
+    @property
+    def own_outcome(self) -> np.ndarray:
+        """For the people `observed`, the outcome before any weighting for the others."""
+        return self.outcome if self.recorded is None else self.recorded
 
     @property
     def is_risk(self) -> bool:

@@ -96,7 +96,8 @@ class Outcome:
 class Cohort:
     """`rows` are the people's positions in the table read; `left_out` counts the others by reason.
 
-    `groups` holds the columns that name subgroups. They are among the covariates too.
+    `groups` holds the columns that name subgroups. They are among the covariates too. `listed` has
+    the covariates' names as the user gave them, where `features` are in another order.
     """
 
     features: Features
@@ -106,6 +107,7 @@ class Cohort:
     groups: Features
     rows: np.ndarray
     left_out: tuple[tuple[str, int], ...] = ()
+    listed: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -114,12 +116,17 @@ class Cohort:
         """Some of the people. With a `reason`, the others are counted as left out."""
         kept = self.rows[rows]
         lost = ((reason, len(self) - len(kept)),) if reason and len(kept) < len(self) else ()
-        return Cohort(
-            self.features.take(rows),
-            replace(self.treatment, values=self.treatment.values[rows]),
-            self.outcome.take(rows),
-            self.design.take(rows),
-            self.groups.take(rows),
-            kept,
-            self.left_out + lost,
+        return replace(
+            self,
+            features=self.features.take(rows),
+            treatment=replace(self.treatment, values=self.treatment.values[rows]),
+            outcome=self.outcome.take(rows),
+            design=self.design.take(rows),
+            groups=self.groups.take(rows),
+            rows=kept,
+            left_out=self.left_out + lost,
         )
+
+    def as_listed(self) -> Cohort:
+        """With the covariates in the user's order, for tables."""
+        return replace(self, features=self.features.select(self.listed or self.features.names))

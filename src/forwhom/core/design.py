@@ -1,5 +1,6 @@
 """The sampling design: weights, clusters and strata, and the one variance routine."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -170,4 +171,5 @@ def _weights(values: Any, n: int) -> np.ndarray:
         )
     if not weights.any():
         raise InputError("Every weight is zero. Give positive weights, or none.")
-    return weights / weights.mean() if np.ptp(weights) > 0 else np.ones(n)
+    # An exact sum does not depend on the order of the rows.
+    return weights / (math.fsum(weights) / n) if np.ptp(weights) > 0 else np.ones(n)

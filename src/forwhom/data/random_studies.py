@@ -68,8 +68,8 @@ def _confounded(
     rng: np.random.Generator, n: int, bent: float = 0.5, p: int = 0, steering: float = 0.0
 ) -> Population:
     """Some terms drive both treatment and outcome, and others only one of them."""
-    table, x = random_covariates(rng, n + _UNSAMPLED, p or rng.integers(5, 21))
-    count, paired = (p or rng.integers(2, 7)), 0.3 * bent
+    table, x = random_covariates(rng, n + _UNSAMPLED, p or int(rng.integers(5, 21)))
+    count, paired = (p or int(rng.integers(2, 7))), 0.3 * bent
     terms = random_terms(rng, x, count, bent, paired)
     choice, course = (standardised(terms @ rng.uniform(0.2, 1, count)) for _ in range(2))
     choice += rng.uniform(0, 0.6) * random_function(rng, x, 2, bent, paired)
@@ -84,7 +84,7 @@ def _trial(rng: np.random.Generator, n: int) -> Population:
     people, chance = _confounded(rng, n), float(rng.choice([0.5, 0.5, 0.33]))
     people.propensity[:] = people.options["propensity"] = chance
     if rng.random() < 0.5:
-        count = rng.integers(20, 81)
+        count = int(rng.integers(20, 81))
         clinic = _add_place(rng, people, count, "cluster")
         people.prognosis += rng.uniform(0.1, 0.5) * rng.normal(size=count)[clinic]
         people.lottery = ((rng.permutation(count) + 0.5) / count)[clinic]
@@ -134,7 +134,7 @@ def _places(rng: np.random.Generator, n: int) -> Population:
 
 def _survey(rng: np.random.Generator, n: int) -> Population:
     """Weights that follow a covariate, and clusters that differ in outcome but not in uptake."""
-    people, count = _confounded(rng, n), rng.integers(30, 121)
+    people, count = _confounded(rng, n), int(rng.integers(30, 121))
     area = _add_place(rng, people, count, "cluster")
     people.prognosis += rng.uniform(0.1, 0.5) * rng.normal(size=count)[area]
     people.population_weights = np.exp(0.4 * people.x[:, 0] + 0.3 * rng.normal(size=len(area)))
@@ -260,7 +260,7 @@ def _effect_shape(
             members = random_subgroup(rng, x)
             return rng.choice([-1, 1]) * standardised(members * 1.0), members
         case "smooth":
-            return random_function(rng, x, rng.integers(1, 4), bent=0.7), nobody
+            return random_function(rng, x, int(rng.integers(1, 4)), bent=0.7), nobody
         case "dense":
             return standardised(x @ rng.normal(size=x.shape[1])), nobody
     return np.zeros(len(x)), nobody

@@ -3,6 +3,7 @@
 import warnings
 import zlib
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -10,11 +11,15 @@ import pandas as pd
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import check_is_fitted
 
+from forwhom.adjust.known import is_per_person
 from forwhom.adjust.nuisance import Learners
+from forwhom.adjust.places import with_matched_sets
+from forwhom.adjust.scorer import Scorer
 from forwhom.adjust.scores import Contrast, Scores
 from forwhom.adjust.scoring import scorer_of
 from forwhom.cohort.cohort import Cohort, Outcome
 from forwhom.cohort.fitting import one_per_row, remember_columns, row_labels
+from forwhom.cohort.order import in_order
 from forwhom.cohort.roles import read_outcome, read_treatment
 from forwhom.core.design import Design
 from forwhom.core.errors import ForwhomWarning, InputError
@@ -65,12 +70,14 @@ class EffectModel(BaseEstimator):
         cluster: Any = None,
         strata: Any = None,
         folds: Any = None,
+        never_taken: Sequence[str] = (),
         **coding: Any,
     ) -> Self:
         """Adjust for every column of X, and model the effect along the `modifiers` among them.
 
         `coding` takes `treated`, `control`, `dose`, `event`, `time` and `horizon`, as `analyze`
         does, with `time` as an array. A missing `y` is weighted for. `folds` fixes each row's fold.
+        A gap in a column that was `never_taken` is a level, and nobody stands in for its people.
         """
         features = Features.of(X)
         cohort_treatment, outcome = _read_roles(X, y, treatment, coding)
@@ -80,21 +87,31 @@ class EffectModel(BaseEstimator):
         )
         if folds is not None:
             folds = pd.factorize(one_per_row(folds, X, "folds"), sort=True)[0]
-        seed = to_seed(self.random_state)
-        scorer = scorer_of(cohort, self._learners(), seed, self.n_jobs, folds=folds)
-        overlap, self.horizon_ = scorer.overlap, scorer.cohort.outcome.horizon
-        if overlap.poor:
-            warnings.warn(
-                f"Overlap is poor: {overlap.n_outside} people, mostly where {overlap.marker}, had "
-                "next to no chance of one treatment. Their effects, and the average in everyone, "
-                "are extrapolation. Use scores_.average('overlap'), or analyze(), which leaves "
-                "them out.",
-                ForwhomWarning,
-                stacklevel=2,
-            )
-        self.fit_scores(features, scorer.scores_for_models, cohort_treatment.arms)
+        learners = self._learners()
+        known = (
+            np.asarray(learners.treatment, float)
+            if is_per_person(learners.treatment, cohort_treatment)
+            else None
+        )
+        cohort, order = in_order(cohort, [strata, cluster, folds, known])
+        scorer = scorer_of(
+            with_matched_sets(cohort),
+            learners if known is None else replace(learners, treatment=known[order]),
+            to_seed(self.random_state),
+            self.n_jobs,
+            folds=None if folds is None else folds[order],
+            never_taken=never_taken,
+        )
+        _warn_of_poor_overlap(scorer)
+        self.horizon_, back = scorer.cohort.outcome.horizon, np.argsort(order)
+        self.fit_scores(
+            cohort.as_listed().features, scorer.scores_for_models, cohort_treatment.arms
+        )
         self.scores_ = scorer.for_averages(self.scores_)
-        self.effects_.index = row_labels(X)
+        for model in (self, *self.arm_models_.values()):
+            model.scores_ = model.scores_.take(back)
+            model.effects_ = model.effects_.iloc[back].set_axis(row_labels(X))
+            model.training_checksum_ = _checksum(features.select(model.feature_names_in_))
         return self
 
     def fit_scores(self, features: Features, scores: Scores, arms: Sequence[str] = ()) -> Self:
@@ -148,6 +165,18 @@ class EffectModel(BaseEstimator):
                 {a: m.predict_frame(features) for a, m in self.arm_models_.items()}, axis=1
             )
         return intervals_frame(*self._predict(features), self.bounds_, self.df_)
+
+
+def _warn_of_poor_overlap(scorer: Scorer) -> None:
+    if (overlap := scorer.overlap).poor:
+        warnings.warn(
+            f"Overlap is poor: {overlap.n_outside} people, mostly where {overlap.marker}, had next "
+            "to no chance of one treatment, or of a recorded outcome. Their effects, and the "
+            "average in everyone, are extrapolation. Use scores_.average('overlap'), or analyze(), "
+            "which leaves them out.",
+            ForwhomWarning,
+            stacklevel=3,
+        )
 
 
 def _checksum(features: Features) -> int:

@@ -55,7 +55,7 @@ def e_values(scores: Contrast, target: Target = "all") -> EValues | None:
     if not scores.arms:
         effect = effect.scaled(_spread(scores.received, design))
     if not scores.is_risk:
-        spread = _spread(scores.outcome, design, scores.in_contrast) or 1.0
+        spread = _spread(scores.own_outcome, design, scores.in_contrast & scores.observed) or 1.0
         return EValues.of(effect.scaled(LOG_RATIO_PER_SD / spread).exp(), True)
     if scores.levels():
         return EValues.of(ratio) if (ratio := scores.ratio(target)) else None

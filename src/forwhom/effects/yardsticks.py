@@ -12,7 +12,7 @@ from forwhom.cohort.cohort import Cohort, Outcome, Treatment
 from forwhom.core.parallel import parallel_map
 from forwhom.core.seeds import derive, sample_rows
 from forwhom.data.features import Features
-from forwhom.effects.sensitivity import STRONGEST, Benchmark, BiasBound, Sensitivity
+from forwhom.effects.sensitivity import STRONGEST, Benchmark, Sensitivity
 from forwhom.effects.stepwise import Subsets, shortlist
 
 N_BENCHMARKS = 3
@@ -39,26 +39,29 @@ def with_benchmarks(
     outcome = Outcome("", "", "continuous", "higher", scores.outcome)
     learners = Learners("curved", "curved")
 
-    def refit(omitted: str | None) -> BiasBound:
+    def refit(omitted: str | None) -> tuple[float, np.ndarray]:
+        """The effect, and the variances left unexplained in the outcome and in the treatment."""
         kept = features.select([name for name in features.names if name != omitted])
         if not kept.columns:
             kept = replace(features, values=np.zeros_like(features.values))
         cohort = Cohort(kept, treatment, outcome, scores.design, kept.select([]), rows)
-        scorer = scorer_of(cohort, learners, derive(seed, "refit"), 1, folds=scores.folds)
-        return BiasBound.of(one_contrast(scorer.scores), target)
+        scorer = scorer_of(
+            cohort, learners, derive(seed, "refit"), 1, folds=scores.folds, is_part=True
+        )
+        found = one_contrast(scorer.scores)
+        errors = np.array([found.outcome_errors(), found.residuals()[1]])
+        return found.linearized(target)[0], errors**2 @ scores.design.weights
 
     names = _strongest(features, scores, seed)
-    long, *shorts = parallel_map(refit, [None, *names], n_jobs)
+    (effect, long), *shorts = parallel_map(refit, [None, *names], n_jobs)
     found = []
-    for name, short in zip(names, shorts, strict=True):
-        gains = [
-            short.outcome_variance / (long.outcome_variance or np.inf) - 1,
-            long.weight_variance / short.weight_variance - 1,
-        ]
-        shares: tuple[float, float] = tuple(np.clip(gains, 0, STRONGEST).tolist())
+    for name, (short_effect, short) in zip(names, shorts, strict=True):
+        # The variance of the weights would follow a few wild ones, so the treatment's own serves.
+        gains = (short / np.where(long > 0, long, np.inf) - 1).clip(min=0)
+        shares = min(float(gains[0]), 1.0), min(float(gains[1] / (1 + gains[1])), STRONGEST)
         cases = result.bound.worst_cases(*shares)
         label = features.column(name).label
-        found.append(Benchmark(name, label, *shares, short.effect - long.effect, *cases))
+        found.append(Benchmark(name, label, *shares, short_effect - effect, *cases))
     found.sort(key=lambda each: each.lowest.estimate)
     return replace(result, benchmarks=tuple(found))
 

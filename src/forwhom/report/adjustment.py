@@ -8,12 +8,13 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from forwhom.adjust.balance import BALANCED, Balance
-from forwhom.adjust.overlap import LEAST_CHANCE, ArmOverlap, DoseOverlap, Overlap
+from forwhom.adjust.overlap import ArmOverlap, DoseOverlap
 from forwhom.report import style
 from forwhom.report.balance import love_figure
 from forwhom.report.blocks import Block, Figure, Paragraph, Section, Table
 from forwhom.report.numbers import listing, number, percent
 from forwhom.report.plots import draws
+from forwhom.report.population import NEXT_TO_NONE
 from forwhom.report.wording import NEUTRAL, Wording
 
 _MERGED = "Bins that held very few people are merged with their neighbours."
@@ -66,28 +67,33 @@ def adjustment_section(
 
 
 @singledispatch
-def overlap_blocks(overlap: Any, n_outside: str, is_trimmed: bool, wording: Wording) -> list[Block]:
-    """`n_outside` is the count of people without a counterpart, as it may be shown."""
+def overlap_blocks(overlap: Any, n_outside: str, warning: str, wording: Wording) -> list[Block]:
+    """`n_outside` is the count of people without a counterpart, as it may be shown.
+
+    `warning` describes them where overlap is poor.
+    """
     if np.ptp(overlap.propensity, axis=0).max() < 1e-9:
         chances = listing(percent(chance) for chance in overlap.propensity[0])
-        return [Paragraph(f"Everyone had the same chances of the arms: {chances}.", "Overlap.")]
+        return [
+            Paragraph(f"Everyone had the same chances of the arms: {chances}.", "Overlap."),
+            *_poor(warning),
+        ]
     text = (
         "An effect can be learnt only where people who were alike had different treatments. "
         "The propensity score is a person's chance of a treatment, given their covariates. "
     )
-    if overlap.comparable.all():
+    if overlap.extrapolated:
+        text += (
+            f"Some people outside {wording.people} had next to no chance of the other arm. That "
+            "does not bear on the effect asked for, but the effect in everyone is extrapolation."
+        )
+    elif overlap.comparable.all():
         text += "Here it was never so near zero as to leave someone without a counterpart."
     elif not overlap.poor:
         text += (
             f"Here {n_outside} people had next to no chance of one arm. They are a small "
             "share of the study, and were kept."
         )
-    blocks: list[Block] = [Paragraph(text, "Overlap.")]
-    if overlap.poor:
-        warning = poor_overlap(overlap, n_outside, is_trimmed)
-        least = percent(LEAST_CHANCE)
-        rule = f"Next to no chance means under {least} of the average chance of that arm."
-        blocks.append(Paragraph(f"{warning} {rule}", "Overlap is poor.", "warning"))
     figure = Figure(
         "propensity",
         "Propensity scores, by arm",
@@ -95,12 +101,12 @@ def overlap_blocks(overlap: Any, n_outside: str, is_trimmed: bool, wording: Word
         f"Each group has the same area. They should cover the same range. {_MERGED}",
         max(2.5, 1.9 * -(-len(overlap.arms) // 3)),
     )
-    return [*blocks, figure]
+    return [Paragraph(text, "Overlap."), *_poor(warning), figure]
 
 
 @overlap_blocks.register
 def _dose_blocks(
-    overlap: DoseOverlap, n_outside: str, is_trimmed: bool, wording: Wording
+    overlap: DoseOverlap, n_outside: str, warning: str, wording: Wording
 ) -> list[Block]:
     text = (
         "A dose's effect can be learnt only from like people who had different doses. The more "
@@ -110,26 +116,11 @@ def _dose_blocks(
     figure = Figure(
         "propensity", caption, lambda ax: draw_doses(overlap, ax, wording), _MERGED, 2.5
     )
-    return [Paragraph(text, "Overlap."), figure]
+    return [Paragraph(text, "Overlap."), *_poor(warning), figure]
 
 
-def poor_overlap(overlap: Overlap, n_outside: str, is_trimmed: bool) -> str:
-    text = f"For {n_outside} people there was next to no chance of one of the arms."
-    if overlap.marker is not None:
-        outside, inside = map(_roughly, overlap.marker_shares)
-        text += (
-            f" What sets them apart most is that {overlap.marker}, as it is for {outside} of them "
-            f"and {inside} of the others."
-        )
-    if is_trimmed:
-        return f"{text} They are left out, and the findings do not apply to them."
-    return f"{text} They are kept, as asked, so the estimate rests partly on extrapolation."
-
-
-def _roughly(share: float) -> str:
-    """An exact share, beside its total, could give a small count away."""
-    tenths = round(10 * share)
-    return {0: "few or none", 10: "all or nearly all"}.get(tenths, f"about {10 * tenths}%")
+def _poor(warning: str) -> list[Block]:
+    return [Paragraph(f"{warning} {NEXT_TO_NONE}", "Overlap is poor.", "warning")] * bool(warning)
 
 
 def _balance_paragraph(balance: Balance, wording: Wording) -> Paragraph:

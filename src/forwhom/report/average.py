@@ -12,6 +12,7 @@ from forwhom.report import style
 from forwhom.report.blocks import Block, Figure, Paragraph, Section, Table
 from forwhom.report.numbers import decimals_of, interval, number, p_phrase, p_value
 from forwhom.report.plots import draws
+from forwhom.report.population import population
 from forwhom.report.wording import NEUTRAL, Wording
 
 _SEVERAL = (
@@ -26,18 +27,6 @@ def draw_targets(effect: AverageEffect, ax: Axes, wording: Wording = NEUTRAL) ->
     """The effect in each target population."""
     rows = {f"In {population(k, wording)}": wording.scaled(e) for k, e in effect.targets.items()}
     style.forest(ax, rows, wording.effect_label)
-
-
-def population(target: str, wording: Wording, is_trimmed: bool = False) -> str:
-    """Whose effect it is."""
-    if target == "overlap":
-        return "the overlap population"
-    if target == "all":
-        arms = "any arm" if wording.is_one_of_several else "either arm"
-        return f"people who could have had {arms}" if is_trimmed else "everyone"
-    if wording.arms == Wording.arms:
-        return f"the {target}"
-    return f"those who had {wording.treated if target == 'treated' else wording.control}"
 
 
 def average_section(
@@ -55,7 +44,8 @@ def average_section(
 
 
 def _whose(averages: Averages, wording: Wording) -> str:
-    return population(averages.effect.target, wording, averages.extrapolated is not None)
+    target = averages.effect.target
+    return population(target, wording) if wording.people == "everyone" else wording.people
 
 
 def _headline(averages: Averages, wording: Wording) -> str:
@@ -73,7 +63,8 @@ def _answer(averages: Averages, wording: Wording) -> str:
     places = decimals_of(wording.scaled(effect.adjusted))
     crude = averages.crude.estimate
     change = f"a {'fall' if crude < 0 else 'rise'} of {wording.amount(abs(crude), places)}"
-    return " ".join([*sentences, f"Without adjustment, the data show {change}."])
+    same = "the data" if wording.comparable == "everyone" else "the people kept"
+    return " ".join([*sentences, f"Without adjustment, {same} show {change}."])
 
 
 def _risk_places(effect: AverageEffect) -> int:
@@ -99,15 +90,18 @@ def _finding(averages: Averages, wording: Wording) -> str:
 
 def _rows(averages: Averages, wording: Wording, brief: bool = False) -> dict[str, Estimate]:
     """The crude estimate, the headline, and then those that stand beside it."""
-    effect, is_trimmed = averages.effect, averages.extrapolated is not None
+    effect = averages.effect
     rows = {"Crude": averages.crude, f"Adjusted, in {_whose(averages, wording)}": effect.adjusted}
     for target, each in {} if brief else effect.targets.items():
         if target != effect.target:
-            rows[f"Adjusted, in {population(target, wording, is_trimmed)}"] = each
+            how = "Extrapolated" if target in averages.without_overlap else "Adjusted"
+            rows[f"{how}, in {population(target, wording)}"] = each
     if averages.extrapolated and not brief:
         rows["Extrapolated to include those left out"] = averages.extrapolated
     if averages.complete_case and not brief:
         rows["Adjusted, complete outcomes only"] = averages.complete_case
+    if averages.complete_covariates and not brief:
+        rows["Adjusted, complete covariates only"] = averages.complete_covariates
     return {name: wording.scaled(each) for name, each in rows.items()}
 
 

@@ -1,6 +1,6 @@
 """Participant flow: from the rows of the table to the people behind the estimate."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from matplotlib.axes import Axes
@@ -18,7 +18,8 @@ _STEP, _LINE = 0.5, 0.16  # inches: a box with its arrow, and a line of text
 class Flow:
     """`n` people have a treatment and an outcome, and `no_counterpart` of them were then set aside.
 
-    `arms` counts the people described in the report. Since `n` is public, a total is hidden
+    `arms` counts the people described in the report, and `set_aside` the others by arm. Some lack
+    a confounder and are `represented` by others. Since `n` is public, a total is hidden
     whenever a small count lies between it and `n`.
     """
 
@@ -27,6 +28,8 @@ class Flow:
     n: int
     no_counterpart: int
     arms: dict[str, int]
+    set_aside: dict[str, int] = field(default_factory=dict)
+    represented: int = 0
 
     def totals(self, disclosure: Disclosure) -> list[tuple[int, bool]]:
         """Rows read, and people with a treatment: a floor for each, and whether it is exact."""
@@ -45,6 +48,8 @@ class Flow:
             "left_out": {reason: Count(count) for reason, count in self.left_out},
             "outcome_missing": Count(self.no_outcome),
             "without_counterpart": Count(self.no_counterpart, self.n),
+            "without_counterpart_by_arm": Counts(self.set_aside),
+            "represented_by_others": Count(self.represented, self.n),
             "arms": Counts(self.arms),
         }
 
@@ -62,7 +67,12 @@ def flow_sentences(flow: Flow, wording: Wording) -> str:
         )
     if flow.no_counterpart:
         text += f" Poor overlap left out {wording.count(flow.no_counterpart, flow.n)}."
-    return f"{text} Nobody was left out for a missing covariate."
+    if flow.represented:
+        return (
+            f"{text} A confounder was missing for {wording.count(flow.represented, flow.n)}. Like "
+            "people who have it count for more in the estimate, so that it stands for them too."
+        )
+    return text if flow.no_counterpart else f"{text} Nobody was left out for a missing covariate."
 
 
 def flow_figure(flow: Flow, wording: Wording) -> Figure:
@@ -96,11 +106,15 @@ def _steps(flow: Flow, wording: Wording) -> list[tuple[str, list[str]]]:
     analysed = f"{wording.count(flow.n)} people with a treatment and an outcome"
     if not flow.no_counterpart:
         return [*steps, (analysed, [])]
-    aside = [f"{wording.count(flow.no_counterpart, flow.n)} left out: next to no chance"]
+    aside = [f"{wording.count(flow.no_counterpart, flow.n)} left out for poor overlap"]
     if wording.disclosure.is_small(flow.no_counterpart):
-        return [*steps, (analysed, [*aside, "of one of the arms (counted below)"])]
-    kept = f"{wording.count(flow.n - flow.no_counterpart)} who could have had any arm"
-    return [*steps, (analysed, [*aside, "of one of the arms"]), (kept, [])]
+        return [*steps, (analysed, [*aside, "(counted below)"])]
+    if not wording.disclosure.hidden(list(flow.set_aside.values())).any():
+        aside += [f"{style.wrap(arm, 28, 1)}: {count:,}" for arm, count in flow.set_aside.items()]
+    if flow.represented:
+        aside.append(f"{wording.count(flow.represented)} represented by others")
+    kept = sum(flow.arms.values()) or flow.n - flow.no_counterpart - flow.represented
+    return [*steps, (analysed, aside), (f"{wording.count(kept)} who could be compared", [])]
 
 
 def _draw(ax: Axes, steps: list[tuple[str, list[str]]], arms: list[str], height: float) -> None:
@@ -117,7 +131,7 @@ def _draw(ax: Axes, steps: list[tuple[str, list[str]]], arms: list[str], height:
         below = y + _STEP + _LINE * len(aside)
         if aside:
             lines.append([(middle, (y + below) / 2), (middle + 0.1, (y + below) / 2)])
-            box(middle + 0.1, (y + below) / 2, "\n".join(aside).capitalize(), "left", "white")
+            box(middle + 0.1, (y + below) / 2, "\n".join(aside), "left", "white")
         if arms or k < len(steps) - 1:
             lines.append([(middle, y), (middle, below - (0.15 if k == len(steps) - 1 else 0))])
         y = below

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from forwhom.adjust.overlap import LEAST_CHANCE
 from forwhom.adjust.scorer import Scorer
 from forwhom.cohort.cohort import Cohort
 from forwhom.core.design import Design
 from forwhom.report.blocks import Block, Paragraph, Section
-from forwhom.report.numbers import listing, percent
+from forwhom.report.numbers import listing
+from forwhom.report.population import NEXT_TO_NONE
 from forwhom.report.wording import Wording
 
 CAVEAT = (
@@ -40,10 +40,17 @@ def _design_parts(design: Design) -> list[str]:
 
 
 def adjustment_methods(
-    scorer: Scorer, design: Design, target: str, is_trial: bool, is_trimmed: bool, wording: Wording
+    scorer: Scorer,
+    places: list[str],
+    design: Design,
+    is_trial: bool,
+    is_trimmed: bool,
+    wording: Wording,
 ) -> list[str]:
-    names = listing((column.label for column in scorer.people.features.columns), most=30)
-    whose = "" if target == "all" else f" in the {target} population"
+    """`places` are the names of the cluster and the stratum, if they were adjusted for."""
+    labels = [column.label for column in scorer.people.as_listed().features.columns]
+    names = listing(dict.fromkeys([*places, *labels]), most=30)
+    whose = "" if wording.people == "everyone" else f" in {wording.people}"
     sentences = [
         f"We estimated the average effect of {wording.comparison} on {wording.measure}{whose} by "
         f"{scorer.estimator}, adjusting for {names}.",
@@ -51,8 +58,8 @@ def adjustment_methods(
     ]
     if is_trimmed:
         sentences.append(
-            f"We excluded people whose chance of an arm was under {percent(LEAST_CHANCE)} of the "
-            "average."
+            "We excluded people who had next to no chance of an arm that the comparison needs, or "
+            f"of having their data recorded. {NEXT_TO_NONE}"
         )
     parts = _design_parts(design)
     allowing = f", allowing for {listing(parts)}" if parts else ""

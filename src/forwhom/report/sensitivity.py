@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.ticker import PercentFormatter
 
+from forwhom.core.estimate import Estimate
 from forwhom.effects.sensitivity import EValues, Sensitivity
 from forwhom.report import style
 from forwhom.report.blocks import Block, Figure, Paragraph, Section, Table
@@ -134,6 +135,11 @@ def _benchmark_text(result: Sensitivity, wording: Wording) -> str:
     )
 
 
+def _bound(found: Estimate, wording: Wording) -> Estimate | str:
+    """A bound whose whole interval lies beyond the possible effects rules nothing out."""
+    return "Any that is possible" if found.lower == found.upper else wording.scaled(found)
+
+
 def _table(result: Sensitivity, wording: Wording) -> Table:
     unit = f", {wording.unit}" if wording.unit else ""
     rows = [
@@ -141,8 +147,8 @@ def _table(result: Sensitivity, wording: Wording) -> Table:
             "As strong as": each.label,
             "Of the outcome, %": round(100 * each.outcome_share, 1),
             "Of the treatment, %": round(100 * each.treatment_share, 1),
-            f"Lowest effect{unit} (95% CI)": wording.scaled(each.lowest),
-            f"Highest effect{unit} (95% CI)": wording.scaled(each.highest),
+            f"Lowest effect{unit} (95% CI)": _bound(each.lowest, wording),
+            f"Highest effect{unit} (95% CI)": _bound(each.highest, wording),
         }
         for each in result.benchmarks
     ]

@@ -65,6 +65,8 @@ class Wording:
     horizon: float | None = None
     disclosure: Disclosure = field(default_factory=Disclosure)
     is_one_of_several: bool = False
+    people: str = "everyone"  # whom the findings are for, as in "in everyone"
+    comparable: str = "everyone"  # the same, had no target been named
 
     unlike: ClassVar[str] = "the groups"
     adjusting: ClassVar[str] = "Weighting by the propensity score"

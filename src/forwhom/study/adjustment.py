@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from forwhom.adjust.balance import Balance
+from forwhom.adjust.balance import Balance, rate_in_place
 from forwhom.adjust.description import cohort_correlations
-from forwhom.report import adjustment, covariates
+from forwhom.adjust.places import Place
+from forwhom.report import adjustment, covariates, population
 from forwhom.report.blocks import Section
 from forwhom.report.disclosure import Count
 from forwhom.study.analysis import Analysis
@@ -20,28 +21,55 @@ class Adjustment:
 
 
 def run(analysis: Analysis) -> Adjustment:
-    cohort, scores = analysis.sample.cohort, analysis.sample.scores
+    adjusted, cohort = analysis.adjusted, analysis.sample.cohort.as_listed()
+    features, treatment = cohort.features, adjusted.untrimmed.cohort.treatment
+    taken = (treatment.values > 0) * 1.0 if treatment.arms else treatment.values
+    for name, place in adjusted_places(analysis).items():
+        if place.differs and name not in features.names:
+            features = features.join(rate_in_place(name, place.codes, taken).take(adjusted.kept))
     return Adjustment(
-        analysis.adjusted.scorer.balance(cohort.features, scores, analysis.target),
+        adjusted.scorer.balance(features, analysis.sample.scores, analysis.target),
         cohort_correlations(cohort, analysis.options.min_cell),
     )
+
+
+def adjusted_places(analysis: Analysis) -> dict[str, Place]:
+    """The cluster and the stratum, by their columns' names, where they were adjusted for."""
+    options, found = analysis.options, analysis.adjusted.scorer.fitter.places.of_design
+    names = {"cluster": options.cluster or options.strata, "stratum": options.strata}
+    return {str(names[role]): place for role, place in found.items()}
+
+
+def overlap_text(analysis: Analysis) -> str:
+    adjusted = analysis.adjusted
+    if not (exclusions := adjusted.exclusions or adjusted.scorer.overlap.exclusions):
+        return ""
+    everyone = adjusted.untrimmed.cohort
+    return population.exclusion_sentences(
+        exclusions, adjusted.is_trimmed, everyone, analysis.wording
+    )
+
+
+def stand_in_text(analysis: Analysis) -> str:
+    adjusted, everyone = analysis.adjusted, analysis.adjusted.untrimmed.cohort
+    if not adjusted.scorer.stand_ins:
+        return ""
+    labels = [everyone.features.column(name).label for name in adjusted.scorer.stand_ins.columns]
+    count = int((adjusted.represented & everyone.outcome.observed).sum())
+    return population.stand_in_sentences(labels, analysis.wording.count(count)) if count else ""
 
 
 def _outside(analysis: Analysis) -> tuple[int, int]:
     """How many people have no counterpart, and of how many."""
     observed = analysis.adjusted.untrimmed.cohort.outcome.observed
-    comparable = analysis.adjusted.scorer.overlap.comparable
+    comparable = analysis.adjusted.scorer.overlap.comparable & ~analysis.adjusted.excluded
     return int((observed & ~comparable).sum()), int(observed.sum())
-
-
-def outside_text(analysis: Analysis) -> str:
-    return analysis.wording.count(*_outside(analysis))
 
 
 def sections(found: Adjustment, analysis: Analysis) -> list[Section]:
     adjusted, wording = analysis.adjusted, analysis.wording
     overlap = adjustment.overlap_blocks(
-        adjusted.scorer.overlap, outside_text(analysis), adjusted.is_trimmed, wording
+        adjusted.scorer.overlap, wording.count(*_outside(analysis)), overlap_text(analysis), wording
     )
     figures = [
         covariates.distributions_figure(analysis.sample.cohort, found.balance, wording),
@@ -52,15 +80,18 @@ def sections(found: Adjustment, analysis: Analysis) -> list[Section]:
 
 
 def entries(found: Adjustment, analysis: Analysis) -> Entries:
-    overlap = analysis.adjusted.scorer.overlap
+    overlap, stand_ins = analysis.adjusted.scorer.overlap, analysis.adjusted.scorer.stand_ins
     balance = found.balance.without_rare(analysis.options.min_cell)
     return {
         "overlap": {
             "poor": overlap.poor,
             "trimmed": analysis.adjusted.is_trimmed,
             "outside": Count(*_outside(analysis)),
-            "marker": overlap.marker and str(overlap.marker),
+            "marker": overlap.marker,
+            "population": analysis.wording.people,
         },
+        "places": list(adjusted_places(analysis)),
+        "gaps_stood_in_for": list(stand_ins.columns) if stand_ins else [],
         "balance": balance.to_frame().round(3).to_dict("records"),
     }
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from forwhom.adjust.scores import Target
 from forwhom.core.estimate import ALPHA
+from forwhom.report.population import with_population
 from forwhom.report.wording import Wording
 from forwhom.study.options import AnalyzeOptions
 from forwhom.study.prepare import Adjusted
@@ -62,6 +63,7 @@ class Analysis:
     @property
     def wording(self) -> Wording:
         wording = Wording.of(self.adjusted.whole.cohort, self.options.min_cell)
+        wording = with_population(wording, self.target, self.adjusted.exclusions)
         return wording.contrast(self.arm) if self.arm else wording
 
 

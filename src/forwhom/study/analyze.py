@@ -33,7 +33,8 @@ def analyze(
     table = read_table(table, chosen, _columns_used(chosen))
     cohort = prepare.cohort_of(table, chosen)
     policies.check(cohort, chosen)
-    adjusted = prepare.adjust(table, chosen, Learners(propensity_model, outcome_model), cohort)
+    learners = Learners(prepare.in_cohort_order(propensity_model, cohort), outcome_model)
+    adjusted = prepare.adjust(table, chosen, learners, cohort)
     return Study(source, run_parts(PARTS, _with_models(table, chosen, adjusted)))
 
 
@@ -41,7 +42,7 @@ def _with_models(table: Any, options: AnalyzeOptions, adjusted: prepare.Adjusted
     whole = adjusted.whole
     if too_small := prepare.too_small(whole.cohort):
         return Analysis(options, adjusted, too_small)
-    split = prepare.split(table, options, whole, adjusted.scorer.learners.outcome)
+    split = prepare.split(table, options, adjusted.targeted, adjusted.scorer.learners.outcome)
     model = prepare.fit_effect_model(whole, options)
     return Analysis(options, adjusted, None, prepare.with_effect_models(split), model)
 

@@ -28,7 +28,7 @@ def run(analysis: Analysis) -> Individual:
 
 
 def sections(found: Individual, analysis: Analysis) -> list[Section]:
-    design = analysis.sample.cohort.design
+    design = analysis.adjusted.targeted.cohort.design
     importance = {column.label: share for column, share in found.importance.items()}
     section = individual_section(found.effects, design.weights, importance, analysis.wording)
     return [framing.with_split(section, design, analysis.options.test_after)]

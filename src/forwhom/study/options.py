@@ -119,6 +119,9 @@ class AnalyzeOptions(EffectOptions):
     propensity: Annotated[float | str | None, BeforeValidator(_chance)] = Field(
         None, description="A trial's known chance of treatment: a number or a column."
     )
+    never_taken: Names = Field(
+        [], description="Covariates whose gaps mean not measured, rather than lost."
+    )
     modifiers: Names = Field([], description="Covariates along which the effect may vary.")
     groups: Names = Field([], description="Columns that name subgroups chosen in advance.")
     correction: Literal["romano-wolf", "holm", "bonferroni"] = Field(

@@ -1,12 +1,15 @@
 """Who was studied: the flow of participants, and Table 1."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from forwhom.adjust.description import Summary, summarise_cohort
 from forwhom.report.blocks import Section
 from forwhom.report.disclosure import Count
 from forwhom.report.flow import Flow
 from forwhom.report.participants import characteristics_table, participants_section
+from forwhom.report.population import counts_by_arm
 from forwhom.study.analysis import Analysis
 from forwhom.study.part import Entries, Part
 
@@ -18,32 +21,37 @@ class Participants:
     flow: Flow
     groups: tuple[str, ...]
     summaries: tuple[Summary, ...]
+    is_weighted: bool
 
 
 def run(analysis: Analysis) -> Participants:
-    untrimmed, cohort, wording = (
-        analysis.adjusted.untrimmed.cohort,
-        analysis.sample.cohort,
-        analysis.wording,
-    )
-    n = int(untrimmed.outcome.observed.sum())
-    no_counterpart = n - int(cohort.outcome.observed.sum())
+    adjusted, wording = analysis.adjusted, analysis.wording
+    everyone = replace(adjusted.untrimmed.cohort, design=adjusted.sampled).as_listed()
+    seen, is_small = everyone.outcome.observed, wording.disclosure.is_small
+    n, no_counterpart = int(seen.sum()), int((adjusted.excluded & seen).sum())
     # Describing only those who were kept would show, next to n, how few were not.
-    described = untrimmed if wording.disclosure.is_small(no_counterpart) else cohort
-    received = described.treatment.values[described.outcome.observed]
-    sizes = {arm: int((received == k).sum()) for k, arm in enumerate(wording.arms)}
-    group, names = analysis.adjusted.scorer.columns_of_table_one(described.treatment)
+    is_hidden = is_small(n - int((adjusted.population[0] & seen).sum())) or is_small(no_counterpart)
+    described = everyone if is_hidden else adjusted.described
+    group, names = adjusted.scorer.columns_of_table_one(described.treatment)
     groups = names or wording.arms
-    return Participants(
-        Flow(untrimmed.left_out, len(untrimmed) - n, n, no_counterpart, sizes),
-        groups,
-        summarise_cohort(described, group, len(groups), wording.outcome),
+    flow = Flow(
+        everyone.left_out,
+        len(everyone) - n,
+        n,
+        no_counterpart,
+        counts_by_arm(np.ones(len(described), bool), described, wording),
+        {} if is_hidden else counts_by_arm(adjusted.excluded, everyone, wording),
+        int((adjusted.represented & seen).sum()),
     )
+    summaries = summarise_cohort(described, group, len(groups), wording.outcome)
+    return Participants(flow, groups, summaries, described.design.is_weighted)
 
 
 def sections(found: Participants, analysis: Analysis) -> list[Section]:
-    wording, is_weighted = analysis.wording, analysis.sample.cohort.design.is_weighted
-    table = characteristics_table(found.summaries, found.groups, is_weighted, wording.disclosure)
+    wording = analysis.wording
+    table = characteristics_table(
+        found.summaries, found.groups, found.is_weighted, wording.disclosure
+    )
     return [participants_section(found.flow, table, wording)]
 
 

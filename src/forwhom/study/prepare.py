@@ -6,11 +6,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from forwhom.adjust.exclusions import Exclusion
+from forwhom.adjust.known import is_per_person
 from forwhom.adjust.nuisance import Learners
+from forwhom.adjust.places import with_matched_sets
 from forwhom.adjust.scorer import Scorer
 from forwhom.adjust.scoring import kind_of, scorer_of
 from forwhom.cohort.cohort import Cohort
+from forwhom.cohort.order import in_order
 from forwhom.cohort.roles import Roles, choose_columns, make_cohort
+from forwhom.core.design import Design
 from forwhom.core.errors import InputError
 from forwhom.core.seeds import derive
 from forwhom.effects.stack import EffectStack
@@ -18,23 +23,66 @@ from forwhom.files.columns import numbers, require_columns
 from forwhom.study.options import AnalyzeOptions
 from forwhom.study.stage import Sample, Stage
 
-NO_COUNTERPART = "next to no chance of one of the treatments"
 # Below these, half of a study can neither find a subgroup nor confirm one.
 LEAST_PEOPLE, LEAST_PER_ARM, LEAST_EVENTS, LEAST_CLUSTERS = 200, 50, 30, 12
 
 
 @dataclass(frozen=True, eq=False)
 class Adjusted:
-    """The `untrimmed` people have a treatment. Those `kept` for their overlap are the `whole`."""
+    """The `untrimmed` people have a treatment. Those `kept` are the `whole` that is analysed.
+
+    The others are in one of the `exclusions`, and no finding applies to them, or else they lack a
+    confounder and others stand in for them. `sampled` is the design before any such weighting.
+    """
 
     scorer: Scorer
     untrimmed: Sample
     kept: np.ndarray
     whole: Sample
+    sampled: Design
+    exclusions: tuple[Exclusion, ...] = ()
 
     @property
     def is_trimmed(self) -> bool:
-        return not self.kept.all()
+        return bool(self.exclusions)
+
+    @property
+    def excluded(self) -> np.ndarray:
+        nobody = np.zeros(len(self.kept), bool)
+        return np.any([nobody, *(each.people for each in self.exclusions)], axis=0)
+
+    @property
+    def represented(self) -> np.ndarray:
+        """The people for whom others stand in."""
+        return ~self.kept & ~self.excluded
+
+    @property
+    def population(self) -> tuple[np.ndarray, Design]:
+        """Whom the findings are for, among the untrimmed, and the weights that describe them.
+
+        Without a confounder, nobody can say who had a chance of either arm. So after trimming,
+        only their stand-ins can describe the people who lack one.
+        """
+        if self.is_trimmed:
+            return self.kept, self.untrimmed.cohort.design
+        return np.ones(len(self.kept), bool), self.sampled
+
+    @property
+    def described(self) -> Cohort:
+        """The `population` as a cohort, with its covariates as the user listed them."""
+        people, design = self.population
+        return replace(self.untrimmed.cohort, design=design).take(people).as_listed()
+
+    @property
+    def targeted(self) -> Sample:
+        """The whole, weighted to resemble the target, for the steps that take plain means."""
+        whole, target = self.whole, self.scorer.target
+        if target == "all":
+            return whole
+        weights = whole.cohort.design.weights * whole.scores.target_weights(target)[0]
+        design = replace(whole.cohort.design, weights=weights / weights.mean())
+        cohort, scores = replace(whole.cohort, design=design), replace(whole.scores, design=design)
+        return Sample(cohort, scores, whole.modifiers)
 
 
 def cohort_of(table: pd.DataFrame, options: AnalyzeOptions) -> Cohort:
@@ -44,7 +92,17 @@ def cohort_of(table: pd.DataFrame, options: AnalyzeOptions) -> Cohort:
             f"--target {options.target} needs a treatment with two arms. Several arms, or doses, "
             "are compared in the same people: leave it out, or keep the rows of two arms."
         )
-    return cohort
+    labels = (options.strata, options.cluster, options.propensity, _split_column(options))
+    columns = (table[name].iloc[cohort.rows] for name in labels if name in table)
+    others = [pd.factorize(column, sort=True)[0] for column in columns]
+    return with_matched_sets(in_order(cohort, others)[0])
+
+
+def in_cohort_order(model: Any, cohort: Cohort) -> Any:
+    """Chances that were given for each person follow their people. A learner stays as it is."""
+    if not is_per_person(model, cohort.treatment):
+        return model
+    return np.asarray(model, float)[np.argsort(np.argsort(cohort.rows))]
 
 
 def adjust(
@@ -56,18 +114,28 @@ def adjust(
     """Cross-fit everyone's scores. Only a stated target of "all" keeps people without overlap."""
     cohort, learners = cohort or cohort_of(table, options), learners or Learners()
     features = cohort.features
-    modifiers = features.select(
-        choose_columns(features.names, options.modifiers or ["all"], (), ())
-    )
+    chosen = choose_columns(features.names, options.modifiers or ["all"], (), ())
+    modifiers = features.select([name for name in features.names if name in chosen])
     if options.propensity is not None:
-        learners = replace(learners, treatment=_known_propensity(table, options.propensity, cohort))
-    scorer = scorer_of(cohort, learners, derive(options.seed, "everyone"), options.jobs)
-    overlap = scorer.overlap
+        known = _known_propensity(table, options.propensity, cohort)
+        learners = replace(learners, treatment=known, randomised=True)
+    scorer = scorer_of(
+        cohort,
+        learners,
+        derive(options.seed, "everyone"),
+        options.jobs,
+        target=options.target or "all",
+        never_taken=choose_columns(features.names, options.never_taken, (), ())
+        if options.never_taken
+        else (),
+    )
+    exclusions = scorer.overlap.exclusions if options.target != "all" else ()
+    if scorer.stand_ins and scorer.stand_ins.unmatched:
+        exclusions += (scorer.stand_ins.unmatched,)
     untrimmed = Sample(scorer.cohort, scorer.scores, modifiers)
-    if overlap.poor and options.target != "all":
-        kept = overlap.comparable
-        return Adjusted(scorer, untrimmed, kept, untrimmed.take(kept, NO_COUNTERPART))
-    return Adjusted(scorer, untrimmed, np.ones(len(cohort), bool), untrimmed)
+    kept = ~np.any([untrimmed.cohort.design.weights == 0, *(e.people for e in exclusions)], axis=0)
+    whole = untrimmed if kept.all() else untrimmed.take(kept)
+    return Adjusted(scorer, untrimmed, kept, whole, cohort.design, exclusions)
 
 
 def too_small(cohort: Cohort) -> str | None:
@@ -140,6 +208,10 @@ def _known_propensity(table: pd.DataFrame, given: float | str, cohort: Cohort) -
         return given
     require_columns(table.columns, [given])
     return numbers(table[given])[cohort.rows]
+
+
+def _split_column(options: AnalyzeOptions) -> str:
+    return (options.test_after or "").rpartition("=")[0].strip()
 
 
 def _later(table: pd.DataFrame, text: str, cohort: Cohort) -> np.ndarray:

@@ -123,12 +123,18 @@ class Study(Published):
     @property
     def effects(self) -> pd.DataFrame:
         """Each analysed person's held-out effect, by their row's position in the table."""
-        return self.model.effects_.set_axis(self.adjusted.whole.cohort.rows)
+        adjusted, effects = self.adjusted, self.model.effects_
+        effects = effects.set_axis(adjusted.whole.cohort.rows)
+        if (others := adjusted.represented).any():
+            cohort = adjusted.untrimmed.cohort
+            predicted = self.model.predict_frame(cohort.features.take(others))
+            effects = pd.concat([effects, predicted.set_axis(cohort.rows[others])])
+        return effects.sort_index()
 
     @cached_property
     def report(self) -> Report:
         wording = self.analysis.wording
-        facts = framing.facts(self.adjusted.whole.cohort, self.n, wording)
+        facts = framing.facts(self.adjusted.described, self.n, wording)
         return Report(wording.question, sections_of(PARTS, self.analysis), facts)
 
     def to_dict(self) -> dict[str, Any]:
