@@ -12,9 +12,8 @@ from forwhom.core.design import Design
 from forwhom.core.parallel import serial_blas
 from forwhom.data import simulate
 from forwhom.effects import spline_kernels
-from forwhom.effects.blend import _mode, blend_effects
-from forwhom.effects.index_model import fit_index
-from forwhom.effects.splines import Grid, fit_splines
+from forwhom.effects.blend import _mode, blend_shares
+from forwhom.effects.splines import Knots, fit_splines
 
 QUICK = {"outcome_model": "curved", "propensity_model": "linear", "n_jobs": 1}
 MODELS = [
@@ -128,15 +127,17 @@ def test_splines_take_less_from_noise_than_two_free_slopes_would():
 def test_scan_equals_least_squares_at_every_knot(seed):
     rng = np.random.default_rng(seed)
     x, parent, residual = rng.integers(0, 7, 80) * 1.0, rng.normal(size=80), rng.normal(size=80)
-    grid = Grid.of(x[:, None])
+    columns = Knots.of(x[:, None])
     moments = np.column_stack([parent**2, parent * residual]).astype(np.float32)
-    gains, _ = spline_kernels.scan(grid.codes, grid.centres, grid.cuts, grid.sizes, moments, 1e-9)
+    gains, _ = spline_kernels.scan(
+        columns.codes, columns.centres, columns.cuts, columns.sizes, moments, 1e-9
+    )
 
     def error(*factors):
         terms = np.column_stack([np.ones(80), *factors]) * parent[:, None]
         return np.sum((residual - terms @ np.linalg.lstsq(terms, residual)[0]) ** 2)
 
-    knots = grid.cuts[0, : grid.sizes[0] - 1]
+    knots = columns.cuts[0, : columns.sizes[0] - 1]
     step = max(error() - error(x >= knot) for knot in knots)
     hinge = max(error(x) - error(x, (x - knot).clip(min=0)) for knot in knots)
     np.testing.assert_allclose(gains[0, 0], [error() - error(x), step, hinge], atol=1e-3)
@@ -160,15 +161,6 @@ def test_the_sampler_reaches_the_exact_posterior_mean():
     np.testing.assert_allclose(drawn.mean(axis=0), chances @ means / chances.sum(), atol=0.005)
 
 
-def test_the_index_model_recovers_a_multiplicative_effect():
-    rng = np.random.default_rng(0)
-    x, w = rng.normal(size=(600, 8)), rng.integers(0, 2, 600) * 1.0
-    untreated = 3 * np.exp(0.4 * x[:, 0] - 0.3 * x[:, 1])
-    y = untreated * (1 - w / 2) + 0.3 * rng.normal(size=600)
-    arms = fit_index(x, y, w, np.ones(600)).arms(x)
-    assert rmse(arms[:, 1] - arms[:, 0], -untreated / 2) < 0.07
-
-
 @given(st.integers(0, 1000))
 def test_the_blends_mode_equals_a_general_optimisers(seed):
     rng = np.random.default_rng(seed)
@@ -186,7 +178,6 @@ def test_the_blend_follows_strong_evidence_and_keeps_the_prior_under_weak():
     truth, w = rng.normal(size=2000), rng.choice([-0.5, 0.5], 2000)
     effects = np.column_stack([np.zeros(2000), truth, rng.normal(size=2000)])
     prior, noise = np.array([0.6, 0.2, 0.2]), rng.normal(size=2000)
-    shares, offset = blend_effects(effects, w * (truth + 3) + noise, w, prior, Design.of(2000))
-    assert shares[1] > 0.9 and offset == pytest.approx(3, abs=0.15)
-    shares, _ = blend_effects(effects, w * truth + 1000 * noise, w, prior, Design.of(2000))
+    assert blend_shares(effects, w * truth + noise, w, prior, Design.of(2000))[1] > 0.9
+    shares = blend_shares(effects, w * truth + 1000 * noise, w, prior, Design.of(2000))
     np.testing.assert_allclose(shares, prior, atol=0.02)

@@ -25,9 +25,24 @@ def _booster_as_arrays(state: State) -> State:
     return state
 
 
+def _first_stack(state: State) -> State:
+    if "panel_" in state:  # with several arms, only each arm's own stack has one
+        parts = {name: state.pop(f"{name}_") for name in ("trees", "offset", "unit")}
+        parts |= state.pop("panel_") | {"weights": state["weights_"]}
+        state["blend_"] = build("FirstStack", parts)
+    return state
+
+
 STEPS: dict[str, list[Step]] = {
+    "ArmsMember": [lambda state: (state["control"], state["treated"])],
     "BoostedLearner": [_booster_as_arrays],
+    "DirectMember": [lambda state: state["model"]],
+    "EffectStack": [_first_stack],
+    "IndexMember": [lambda state: state["model"]],
+    "IndexModel": [renamed(reach="bounds")],
     "LogHazard": [renamed(grid="binning")],
+    "Panel": [dict],
+    "SplineMember": [renamed(reach="bounds")],
 }
 
 

@@ -11,7 +11,9 @@ from forwhom.adjust.nuisance import Learners
 from forwhom.adjust.scores import Contrast
 from forwhom.core.seeds import RandomState, derive, to_seed
 from forwhom.data.features import Features
+from forwhom.effects.additive import Additive
 from forwhom.effects.base import EffectModel, Effects
+from forwhom.effects.smoothing import fit_bias, smoothing_variance
 from forwhom.forest.grow import Binned, check_settings, grow
 
 
@@ -22,6 +24,7 @@ class CausalForest(EffectModel):
     rows of each arm. Outcome and treatment are first centred, by default on a blend of a linear
     model and a forest a quarter the size. `propensity_model` and `outcome_model` take any
     scikit-learn learner instead, and the former also a trial's known chance of treatment.
+    Intervals allow both for noise and for what the trees smooth away.
 
     Parameters
     ----------
@@ -56,6 +59,8 @@ class CausalForest(EffectModel):
     >>> list(model.predict_interval(X.head(3)))
     ['estimate', 'se', 'lower', 'upper']
     """
+
+    bias_: Additive | None = None  # a forest that 0.1 saved has none, and keeps its intervals
 
     def __init__(
         self,
@@ -92,22 +97,27 @@ class CausalForest(EffectModel):
 
     def _fit(self, features: Features, scores: Contrast) -> Effects:
         y, w = scores.residuals()
+        binned, seed = Binned.of(features), to_seed(self.random_state)
         grown = grow(
-            Binned.of(features),
+            binned,
             y,
             scores.design,
             treatment=w,
             where=scores.in_contrast,
             n_trees=self.n_trees,
             min_leaf=self.min_leaf,
-            seed=derive(to_seed(self.random_state), "causal forest"),
+            seed=derive(seed, "causal forest"),
             n_jobs=self.n_jobs,
             label="Growing the causal forest",
         )
         self.trees_ = grown.trees
         effect, variance = grown.out_of_bag(self.n_jobs)
-        return effect, np.sqrt(variance)
+        weights = scores.design.weights
+        self.bias_ = fit_bias(binned, y - effect * w, w, weights, derive(seed, "smoothing"))
+        return effect, np.sqrt(variance + smoothing_variance(self.bias_, binned.codes))
 
     def _predict(self, features: Features) -> Effects:
         effect, variance = self.trees_.predict(features, self.n_jobs)
+        if self.bias_ is not None:
+            variance += smoothing_variance(self.bias_, self.trees_.bins.by_column(features))
         return effect, np.sqrt(variance)

@@ -12,6 +12,7 @@ from typing import Self
 import numpy as np
 
 from forwhom.cohort.bins import Bins
+from forwhom.core.least_squares import fit_least_squares
 from forwhom.data.features import Features
 from forwhom.effects import spline_kernels as kernels
 
@@ -39,11 +40,12 @@ NEW_TERMS, FREE_SLOTS = 40, 20  # in each round
 # The prior. Costs are in units of log odds, beyond that of choosing a factor's column.
 FACTOR_COST, KNOT_COST = 0.7, 3.0
 UNUSED_COLUMNS = 2.0  # together, they are as likely as this many columns that are used once
+FIRST_TERMS = np.array([1.0, 0.15])  # the odds of a first term in the baseline, and in the effect
 FIRST_SIZE = 0.2  # of a term, in standard deviations of the noise, until some have been seen
 
 
 @dataclass(frozen=True, eq=False)
-class Grid:
+class Knots:
     """Standardised columns (columns by rows), their bins, and each bin's upper cut and mean."""
 
     x: np.ndarray
@@ -116,7 +118,7 @@ def fit_splines(
     """
     root, rng = np.sqrt(weights / weights.mean()), np.random.default_rng(seed)
     unit = float(np.sqrt(np.mean((root * (y - y.mean())) ** 2))) or 1.0
-    search = _Search(Grid.of(matrix), y * root / unit, carriers * root, is_effect, fixed * root)
+    search = _Search(Knots.of(matrix), y * root / unit, carriers * root, is_effect, fixed * root)
     total: dict[Term, float] = {}
     for turn in range(ROUNDS):
         means = search.advance(rng)
@@ -125,8 +127,8 @@ def fit_splines(
                 total[term] = total.get(term, 0.0) + mean / (ROUNDS - DISCARDED_ROUNDS)
     terms, coefficients = list(total), np.array(list(total.values()))
     rest = search.y - coefficients @ search.evaluate(terms)
-    own = np.linalg.lstsq((fixed * root).T, rest, rcond=1e-6)[0]
-    return Splines(*search.grid.encode(terms), coefficients * unit), own * unit
+    own = fit_least_squares((fixed * root).T, rest, np.ones(len(y)))
+    return Splines(*search.knots.encode(terms), coefficients * unit), own * unit
 
 
 class _Search:
@@ -134,13 +136,13 @@ class _Search:
 
     def __init__(
         self,
-        grid: Grid,
+        knots: Knots,
         y: np.ndarray,
         carriers: np.ndarray,
         is_effect: np.ndarray,
         fixed: np.ndarray,
     ) -> None:
-        self.grid, self.y, self.is_effect = grid, y, is_effect
+        self.knots, self.y, self.is_effect = knots, y, is_effect
         self.carriers = np.array(carriers, np.float32, order="C")
         _, lengths, axes = np.linalg.svd(fixed, full_matrices=False)
         self.fixed = axes[lengths > 1e-6 * lengths[0]].astype(np.float32)
@@ -150,7 +152,7 @@ class _Search:
         self.shares = np.empty((0, len(y)), np.float32)  # each active term's part of the fit
 
     def evaluate(self, terms: list[Term]) -> np.ndarray:
-        return kernels.evaluate(self.grid.x, self.carriers, *self.grid.encode(terms))
+        return kernels.evaluate(self.knots.x, self.carriers, *self.knots.encode(terms))
 
     def _free(self, values: np.ndarray) -> np.ndarray:
         """What the fixed regressors cannot explain."""
@@ -204,18 +206,18 @@ class _Search:
 
     def _log_odds(self, pool: list[Term]) -> np.ndarray:
         """The prior: few terms of few factors, on columns that other terms already use."""
-        carrier, columns, curves = self.grid.encode(pool)
+        carrier, columns, curves = self.knots.encode(pool)
         kinds, present = self.is_effect[carrier].astype(int), columns >= 0
-        n_active, n_columns = len(self.active), len(self.grid.x)
+        n_active, n_columns = len(self.active), len(self.knots.x)
         own = np.arange(len(pool)) < n_active
         first = present & (np.diff(columns, prepend=-1) != 0)
         uses = np.bincount(columns[:n_active][first[:n_active]], minlength=n_columns)
         others = np.sqrt(np.maximum(uses[columns] - own[:, None], 0))
         share = (others + UNUSED_COLUMNS / n_columns) / (np.sqrt(uses).sum() + UNUSED_COLUMNS)
-        has_knot = np.isfinite(curves[..., 3]) & (self.grid.sizes[columns] > 2)
+        has_knot = np.isfinite(curves[..., 3]) & (self.knots.sizes[columns] > 2)
         cost = FACTOR_COST - np.log(share) + has_knot * KNOT_COST
         peers = np.bincount(kinds[:n_active], minlength=2)[kinds] - own
-        rate = (1 + peers / 2) / np.bincount(self.is_effect, minlength=2)[kinds]
+        rate = (FIRST_TERMS[kinds] + peers / 2) / np.bincount(self.is_effect, minlength=2)[kinds]
         return np.log(rate) + FACTOR_COST - (cost * present).sum(axis=1)
 
     def _scanned(self, rng: np.random.Generator) -> list[Term]:
@@ -234,15 +236,20 @@ class _Search:
         pulls = values * self.residual
         pulls[n_grown:] += values[n_grown:] * self.shares
         moments = np.ascontiguousarray(np.vstack([values * values, pulls]).T)
-        grid = self.grid
-        gains, knots = kernels.scan(
-            grid.codes, grid.centres, grid.cuts, grid.sizes, moments, LEAST_SUPPORT / len(self.y)
+        knots = self.knots
+        gains, best_knots = kernels.scan(
+            knots.codes,
+            knots.centres,
+            knots.cuts,
+            knots.sizes,
+            moments,
+            LEAST_SUPPORT / len(self.y),
         )
         depth = np.array([len(factors) for _, factors in parents])
         merit = gains / self.noise / 2 - 2 * depth[:, None] - KNOT_COST * np.array([0, 1, 1])
         merit[gains == 0] = -np.inf
-        merit[grid.sizes == 2, :, 0] = -np.inf
-        merit[grid.sizes == 2, :, 1] += KNOT_COST
+        merit[knots.sizes == 2, :, 0] = -np.inf
+        merit[knots.sizes == 2, :, 1] += KNOT_COST
         new = merit[:, :n_grown]
         leaders = np.argsort(-new, axis=None, kind="stable")[:NEW_TERMS]
         picks = list(zip(*np.unravel_index(leaders, new.shape), strict=True))
@@ -253,7 +260,7 @@ class _Search:
         for column, k, best in picks:
             carrier, factors = parents[k]
             for shape in ((LINE,), (STEP, STEP + 1), (HINGE, HINGE + 1))[best]:
-                factor = int(column), shape, int(knots[column, k, best])
+                factor = int(column), shape, int(best_knots[column, k, best])
                 terms.append((carrier, tuple(sorted((*factors, factor)))))
         return terms
 
@@ -263,7 +270,7 @@ class _Search:
         for own, factors in self.active:
             terms += [(carrier, factors) for carrier in range(len(self.carriers))]
             for f, (column, shape, knot) in enumerate(factors):
-                rest, last = _without(factors, f), self.grid.sizes[column] - 2
+                rest, last = _without(factors, f), self.knots.sizes[column] - 2
                 if rest:
                     terms.append((own, rest))
                 if last < 1:

@@ -1,58 +1,62 @@
-"""The default model of individual effects: many learners, blended by how well each predicts."""
+"""The default model of individual effects: three learners, blended by how well each predicts."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from forwhom.adjust.crossfit import blend_weights
-from forwhom.adjust.linear import PREDICTED_ROWS, row_blocks
 from forwhom.adjust.scores import Contrast
-from forwhom.core.parallel import parallel_map, serial_blas
-from forwhom.core.seeds import RandomState, derive, generator, to_seed
+from forwhom.core.errors import InputError
+from forwhom.core.parallel import serial_blas
+from forwhom.core.seeds import RandomState, to_seed
 from forwhom.data.features import Features
-from forwhom.effects import members
 from forwhom.effects.base import EffectModel, Effects
-from forwhom.effects.blend import blend_effects
-from forwhom.effects.members import Evidence, People, Standardiser
-from forwhom.forest.grow import Binned, Grown, grow
-
-# Where the data cannot tell the members apart, the blend leans on those that vary least on noise.
-PRIOR = {
-    "constant": 0.5,
-    "splines": 0.5,
-    "forest": 0.5,
-    "index": 0.15,
-    "residual splines": 0.15,
-    "DML": 0.1,
-    "DR": 0.05,
-    "boosted": 0.05,
-    "T-learner": 0.05,
-    "X-learner": 0.1,
-}
-TRAINING_CELLS = 3_000_000  # a member other than the forest reads a sample of at most this size
-EVERYONE = -1  # the "fold" that holds nobody out, whose members predict for new rows
-
-
-@dataclass(frozen=True, eq=False)
-class Panel:
-    """Members that were fitted to the same people."""
-
-    standardiser: Standardiser
-    members: dict[str, Any]
-
-    def people(self, features: Features) -> People:
-        return People(features, self.standardiser.transform(members.as_ordinal(features)))
+from forwhom.effects.blend import Blend
+from forwhom.effects.first_stack import FirstStack
+from forwhom.effects.stacking import CrossFit
 
 
 class EffectStack(EffectModel):
-    """The most accurate individual effects that we can offer, without intervals.
+    """The most accurate individual effects that we can offer, with intervals.
 
-    It blends a constant, a causal forest, linear DML and DR learners, a boosted learner, T- and
-    X-learners, sampled splines and a curve of baseline risk. `weights_` has their shares, chosen
-    on held-out predictions. Under a constant effect the blend is nearly flat.
+    It blends sampled splines, an additive model and a causal forest, by how well each predicts
+    people that it did not see. Where the data show little, everyone gets nearly the average.
+
+    Parameters
+    ----------
+    modifiers : str or list of str, optional
+        The columns along which the effect may vary. By default, all.
+    propensity_model : estimator, float or array, optional
+        A scikit-learn classifier of the treatment, or a trial's known chance of it.
+    outcome_model : estimator, optional
+        A scikit-learn learner of the outcome.
+    n_jobs : int, default -1
+        Threads to use, or -1 for every core. It changes no number.
+    random_state : int, default 0
+        The same seed gives the same numbers.
+
+    Attributes
+    ----------
+    effects_ : DataFrame
+        Each training row's held-out effect and its 95% interval, under the index of `X`.
+    scores_ : Scores
+        The doubly robust scores, for `scores_.average()` and the functions that take scores.
+    weights_ : dict
+        The shares of the constant and of the three members, which add up to 1.
+
+    Examples
+    --------
+    >>> from forwhom.data import simulate
+    >>> people = simulate.study("trial", 300, p=5)
+    >>> X, y, w = people.filter(like="x"), people["y"], people["w"]
+    >>> model = fw.EffectStack().fit(X, y, treatment=w)
+    >>> list(model.predict_interval(X.head(3)))
+    ['estimate', 'se', 'lower', 'upper']
     """
+
+    blend_: Blend | FirstStack
 
     def __init__(
         self,
@@ -74,38 +78,26 @@ class EffectStack(EffectModel):
         """Each modifier's share of the squared change in predictions when it is shuffled."""
         return np.mean([m.importances_ for m in self.arm_models_.values() or [self]], axis=0)
 
+    def predict_interval(self, X: Any) -> pd.DataFrame:
+        """Estimate, standard error and 95% interval of the effect at each new row."""
+        models = getattr(self, "arm_models_", {}).values() or [self]
+        if any(isinstance(getattr(model, "blend_", None), FirstStack) for model in models):
+            raise InputError(
+                "This stack was saved by forwhom 0.1, whose stacks have no intervals. "
+                "Use predict() for its estimates, or fit it again."
+            )
+        return super().predict_interval(X)
+
+    @serial_blas()
     def _fit(self, features: Features, scores: Contrast) -> Effects:
-        evidence, self.unit_ = Evidence.of(scores)
-        work = _CrossFit(features, scores, evidence, to_seed(self.random_state), self.n_jobs)
-        with serial_blas():
-            work.add_plug_ins()
-            work.add_direct()
-            forest = work.add_forest()
-            names = list(work.effects)
-            effects = np.array([work.effects.pop(name) for name in names]).T
-            prior = np.array([PRIOR[name] for name in names])
-            y, w = work.evidence.y, work.evidence.w
-            shares, self.offset_ = blend_effects(effects, y, w, prior, scores.design)
-            held_out = (effects @ shares + self.offset_) / self.unit_
-        self.weights_ = dict(zip(names, shares.tolist(), strict=True))
-        panel = work.panels[EVERYONE]
-        used = {name: member for name, member in panel.members.items() if self.weights_[name]}
-        self.panel_ = replace(panel, members=used)
-        self.trees_ = forest.trees if self.weights_["forest"] else None
-        self.importances_ = self._importances(features.take(work.order[:200]))
-        return held_out, None
+        fitted = CrossFit(features, scores, to_seed(self.random_state), self.n_jobs)
+        self.blend_ = blend = Blend.of(fitted, scores)
+        self.weights_ = blend.weights
+        self.importances_ = self._importances(features.take(fitted.order[:200]))
+        return blend.combine(fitted.held_out)
 
     def _predict(self, features: Features) -> Effects:
-        def block(some: Features) -> np.ndarray:
-            people, total = self.panel_.people(some), np.full(len(some), self.offset_)
-            for name, member in self.panel_.members.items():
-                total += self.weights_[name] * member.effect(people)
-            return total
-
-        effect = np.concatenate(parallel_map(block, row_blocks(features), self.n_jobs))
-        if self.trees_ is not None:
-            effect += self.weights_["forest"] * self.trees_.predict(features, self.n_jobs).estimate
-        return effect / self.unit_, None
+        return self.blend_.predict(features, self.n_jobs)
 
     def _importances(self, sample: Features) -> np.ndarray:
         """`sample` is in random order, so a column moved by one row is a shuffled one."""
@@ -117,99 +109,3 @@ class EffectStack(EffectModel):
         effects = self._predict(replace(sample, values=values.reshape(-1, p)))[0].reshape(p + 1, -1)
         change = np.mean((effects[1:] - effects[0]) ** 2, axis=1)
         return change / (change.sum() or 1.0)
-
-
-class _CrossFit:
-    """Fits the members without each fold in turn, and gathers their held-out `effects`."""
-
-    def __init__(
-        self,
-        features: Features,
-        scores: Contrast,
-        evidence: Evidence,
-        seed: int,
-        n_jobs: int | None,
-    ) -> None:
-        self.features, self.scores, self.evidence = features, scores, evidence
-        self.seed, self.n_jobs = seed, n_jobs
-        # In random order, the first so many rows are a fair sample.
-        self.order = generator(seed, "order").permutation(np.flatnonzero(evidence.weights))
-        self.folds = [EVERYONE, *np.unique(scores.folds)]
-        self.panels: dict[int, Panel] = {}
-        self.effects = {"constant": np.zeros(len(features))}
-
-    def add_plug_ins(self) -> None:
-        """Their outcomes also sharpen the residuals, from which the other members learn."""
-        fitted = parallel_map(self._plug_ins, self.folds, self.n_jobs, "Modelling effects")
-        self.panels = dict(zip(self.folds, fitted, strict=True))
-        names, e = list(fitted[0].members), self.evidence
-        self.effects |= self._held_out(names, lambda member, people, _: member.effect(people))
-        untreated = self._held_out(
-            [name for name in names if name != "X-learner"],
-            lambda member, people, rows: member.untreated(people, e.chance[rows]),
-        )
-        as_treated = [base + e.treatment * self.effects[name] for name, base in untreated.items()]
-        means = [base + e.chance * self.effects[name] for name, base in untreated.items()]
-        own = e.outcome - self.scores.outcome_errors()
-        shares = blend_weights(np.column_stack([own, *as_treated]), e.outcome, e.weights)
-        mean = shares @ np.array([e.outcome - e.y, *means])
-        self.evidence = e._replace(y=np.where(e.weights > 0, e.outcome - mean, 0.0))
-
-    def add_direct(self) -> None:
-        fitted = parallel_map(self._direct, self.folds, self.n_jobs, "Modelling effects")
-        for fold, more in zip(self.folds, fitted, strict=True):
-            self.panels[fold].members.update(more)
-        self.effects |= self._held_out(fitted[0], lambda member, people, _: member.effect(people))
-
-    def add_forest(self) -> Grown:
-        n = len(self.features)
-        grown = grow(
-            Binned.of(self.features),
-            self.evidence.y,
-            self.scores.design,
-            treatment=self.evidence.w,
-            where=self.evidence.weights > 0,
-            n_trees=int(np.clip(30_000_000 // n, 100, 500)),
-            min_leaf=int(np.clip(n // 300, 5, max(15, n // 5000))),
-            seed=derive(self.seed, "forest"),
-            n_jobs=self.n_jobs,
-        )
-        self.effects["forest"] = grown.out_of_bag(self.n_jobs).estimate
-        return grown
-
-    def _training(self, fold: int) -> tuple[Features, Evidence]:
-        rows = self.order[self.scores.folds[self.order] != fold]
-        rows = rows if len(rows) else self.order  # both arms of a contrast sit in this one fold
-        rows = rows[: max(TRAINING_CELLS // len(self.features.columns), 5000)]
-        return self.features.take(rows), self.evidence.take(rows)
-
-    def _plug_ins(self, fold: int) -> Panel:
-        features, evidence = self._training(fold)
-        panel = Panel(Standardiser.fit(members.as_ordinal(features), evidence), {})
-        people, seed = panel.people(features), derive(self.seed, "plug-ins", fold + 1)
-        fitted = members.fit_plug_ins(people, evidence, seed)
-        if self.scores.arms:
-            fitted["T-learner"] = members.fit_arms(people, evidence, seed)
-            fitted["X-learner"] = members.fit_imputed(people, evidence, fitted["splines"], seed)
-        return replace(panel, members=fitted)
-
-    def _direct(self, fold: int) -> dict[str, Any]:
-        features, evidence = self._training(fold)
-        seed = derive(self.seed, "direct", fold + 1)
-        return members.fit_direct(self.panels[fold].people(features), evidence, seed)
-
-    def _held_out(self, names: Any, answer: Any) -> dict[str, np.ndarray]:
-        """`answer(member, people, rows)` for everyone, from the members that did not see them."""
-        found = {name: np.empty(len(self.features)) for name in names}
-
-        def block(rows: np.ndarray) -> list[np.ndarray]:
-            panel = self.panels[self.scores.folds[rows[0]]]
-            people = panel.people(self.features.take(rows))
-            return [answer(panel.members[name], people, rows) for name in names]
-
-        folds = (np.flatnonzero(self.scores.folds == fold) for fold in self.folds[1:])
-        tasks = [p for rows in folds for p in np.array_split(rows, len(rows) // PREDICTED_ROWS + 1)]
-        for rows, answers in zip(tasks, parallel_map(block, tasks, self.n_jobs), strict=True):
-            for name, values in zip(names, answers, strict=True):
-                found[name][rows] = values
-        return found
