@@ -16,7 +16,7 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.linear_model import Ridge
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, PolynomialFeatures, StandardScaler
 from sklearn.svm import SVR
 from stored.models.make import COVARIATES, KINDS, RARE, answers, new_people, people
 
@@ -167,10 +167,11 @@ def test_an_edited_file_is_refused(path):
 def test_another_scikit_learn_matters_only_to_a_users_final_learner(path, monkeypatch):
     nuisance = fw.CausalForest(10, outcome_model=Ridge(), n_jobs=1).fit(X, Y, W)
     fw.save(nuisance, path)
-    fw.save(with_final(Ridge()), final := path.with_name("final.fw"))
+    curved = make_pipeline(PolynomialFeatures(), Ridge())
+    fw.save(with_final(curved), final := path.with_name("final.fw"))
     monkeypatch.setattr("sklearn.__version__", "9.0")
     assert isinstance(fw.load(path).outcome_model, Ridge)
-    with pytest.warns(fw.ForwhomWarning, match="own Ridge was saved with scikit-learn"):
+    with pytest.warns(fw.ForwhomWarning, match="own Pipeline was saved with scikit-learn"):
         fw.load(final)
     monkeypatch.delattr("sklearn.linear_model._ridge.Ridge")
     assert "Ridge" in fw.load(path).outcome_model

@@ -39,10 +39,8 @@ class OutsideLearner(BaseEstimator):
             self.model_ = model = clone(self.estimator)
             _check_kind(model, target)
             parameters = model.get_params()
-            unseeded = [
-                n for n, v in parameters.items() if n.endswith("random_state") and v is None
-            ]
-            model.set_params(**dict.fromkeys(unseeded, seed))
+            seeds = (name for name in parameters if name.endswith("random_state"))
+            model.set_params(**{name: seed for name in seeds if parameters[name] is None})
             asked = _asked_by_name([model, *parameters.values()])
             self.indicators_ = Indicators.fit(features)
             self.names_ = _term_names(features, self.indicators_, asked)
@@ -55,10 +53,9 @@ class OutsideLearner(BaseEstimator):
 
     def predict(self, features: Features) -> np.ndarray:
         with self._explained("predict"):
-            model, table = self.model_, self._table(features)
-            mean = (
-                model.predict_proba(table)[:, 1] if is_classifier(model) else model.predict(table)
-            )
+            model, X = self.model_, self._table(features)
+            is_chance = hasattr(model, "predict_proba")
+            mean = model.predict_proba(X)[:, 1] if is_chance else model.predict(X)
             mean = np.asarray(mean, float).reshape(len(features))
             if not np.isfinite(mean).all():
                 raise ValueError("some of its predictions are missing or infinite")

@@ -17,6 +17,7 @@ from sklearn.exceptions import InconsistentVersionWarning
 lazy import skops.io
 
 from forwhom.core.errors import ForwhomWarning, InputError
+from forwhom.core.plain_trees import PlainTrees
 
 # Where learners keep the training rows that they predict from.
 _ROWS = {"_fit_X", "support_vectors_", "X_fit_", "X_train_", "X_", "component_indices_"}
@@ -79,6 +80,8 @@ def loads(content: bytes) -> Any:
     is_fitted = '"n_features_in_"' in json.dumps(state)
     if saved_with == sklearn.__version__:
         return skops.io.loads(content, trusted=_TRUSTED)
+    if is_fitted and (trees := PlainTrees.of(name, attributes(content))):
+        return trees
     versions = f"saved with scikit-learn {saved_with}, and this is {sklearn.__version__}"
     try:
         with warnings.catch_warnings(action="ignore", category=InconsistentVersionWarning):
@@ -92,10 +95,17 @@ def loads(content: bytes) -> Any:
         ) from error
     for part in _parts(learner, set()):
         _add_new_parameters(part)
-    if is_fitted:
+    if is_fitted and not all(map(_has_only_public_state, _parts(learner, set()))):
         message = f"The model's own {name} was {versions}. Check some of its answers, or refit it."
         warnings.warn(message, ForwhomWarning, stacklevel=2)
     return learner
+
+
+def _has_only_public_state(part: Any) -> bool:
+    """Whether it predicts from documented attributes, such as `coef_`, in any version."""
+    name = type(part).__name__
+    is_linear = type(part).__module__.startswith("sklearn.linear_model.")
+    return (is_linear and not hasattr(part, "_base_loss")) or name in ("Pipeline", "StandardScaler")
 
 
 def _add_new_parameters(part: Any) -> None:
@@ -118,11 +128,11 @@ def attributes(content: bytes) -> Any:
                 return json.loads(inner)
             case "NdArrayNode" if "file" in node:
                 value = np.load(io.BytesIO(archive.read(node["file"])), allow_pickle=False)
-            case "ListNode" | "TupleNode":
+            case "NdArrayNode" | "ListNode" | "TupleNode":
                 value = [read(each) for each in inner]
             case "DictNode":
                 value = {name: read(each) for name, each in inner.items()}
-            case "ObjectNode" if inner and isinstance(state := read(inner), dict):
+            case "ObjectNode" | "TreeNode" if inner and isinstance(state := read(inner), dict):
                 value = SimpleNamespace(state)
             case _:
                 value = None

@@ -10,7 +10,10 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from sklearn.linear_model import LogisticRegression
+from sklearn import ensemble
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import forwhom as fw
 from forwhom.adjust.models import BoostedLearner, ForestLearner
@@ -93,6 +96,11 @@ RARE = {
     "final_forest": lambda t: _final(fw.RegressionForest(4, n_jobs=1), t),
     "forest_learner": lambda t: _final(ForestLearner(4), t),
     "boosted_levels": lambda t: _final(BoostedLearner(), _varied(t)),
+    # The stored files of these four were written under scikit-learn 1.8.
+    "own_ridge": lambda t: _final(make_pipeline(StandardScaler(), Ridge()), t),
+    "own_booster": lambda t: _final(ensemble.HistGradientBoostingRegressor(max_iter=5), t),
+    "own_exact_booster": lambda t: _final(ensemble.GradientBoostingRegressor(n_estimators=3), t),
+    "own_forest": lambda t: _final(ensemble.RandomForestRegressor(3), t),
     "stepwise": lambda t: _final("ridge", t, stepwise=True),
     "attached_results": lambda t: _with_results(_final("ols", t), t),
     "dose": lambda t: fw.EffectStack(n_jobs=1).fit(
