@@ -47,7 +47,8 @@ def choices_of(field: FieldInfo) -> list[Any]:
 
 
 def _keyword(name: str, field: FieldInfo) -> inspect.Parameter:
-    default = inspect.Parameter.empty if field.is_required() else field.get_default()
+    default = inspect.Parameter.empty if field.is_required() else field.default
+    default = None if default in ([], {}) else default
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default)
 
 

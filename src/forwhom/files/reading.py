@@ -65,9 +65,9 @@ class Reading(BaseModel):
 
     @classmethod
     def parse(cls, options: Mapping[str, Any]) -> Self:
-        """Check the options, and name the first fault in an `InputError`."""
+        """Check the options, and name the first fault in an `InputError`. None is the default."""
         try:
-            return cls.model_validate(dict(options))
+            return cls.model_validate({k: v for k, v in options.items() if v is not None})
         except ValidationError as error:
             faults = sorted(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
             raise InputError(cls._explain(faults[0])) from None

@@ -18,6 +18,7 @@ from python_calamine import CalamineError
 
 from forwhom.core.errors import InputError
 from forwhom.core.questions import ask, asking
+from forwhom.core.signatures import takes_options
 from forwhom.files.cells import Hints, as_text, is_declared, level_text, tidy
 from forwhom.files.columns import as_frame, matching, require_columns
 from forwhom.files.delimited import OPENERS, open_text
@@ -43,6 +44,7 @@ class _Shared(dict):
         return self
 
 
+@takes_options(Reading)
 def read_table(
     source: Any,
     reading: Reading | None = None,
@@ -59,8 +61,6 @@ def read_table(
         A study's options, in place of `options`.
     used : list of str, optional
         The columns to read: names, patterns such as "lab_*", or "all", which is the default.
-    **options
-        Those of `forwhom describe`, such as `missing=["age=999"]` or `sheet=2`.
 
     Returns
     -------

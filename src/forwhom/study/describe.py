@@ -9,6 +9,7 @@ from forwhom.cohort.codes import find_codes, question
 from forwhom.cohort.coding import listed
 from forwhom.core.errors import InputError
 from forwhom.core.questions import noting
+from forwhom.core.signatures import takes_options
 from forwhom.data.features import Column, Features
 from forwhom.files.columns import label_of, settled
 from forwhom.files.limits import MAX_LEVELS
@@ -16,6 +17,7 @@ from forwhom.files.reading import Reading, values_for
 from forwhom.files.table import read_table
 
 
+@takes_options(Reading)
 def describe(source: Any, **options: Any) -> pd.DataFrame:
     """Show how each column of a table is read, and what a study would ask about it.
 
@@ -23,8 +25,6 @@ def describe(source: Any, **options: Any) -> pd.DataFrame:
     ----------
     source : path or DataFrame
         The table.
-    **options
-        How it is read, as in every command: `sheet`, `missing`, `categorical` and so on.
 
     Returns
     -------

@@ -24,6 +24,7 @@ from forwhom.core.errors import InputError
 from forwhom.core.model_file import load
 from forwhom.core.progress import announce
 from forwhom.core.questions import ask, asking, noting
+from forwhom.core.signatures import takes_options
 from forwhom.data.features import Column, Features, encode
 from forwhom.files.cells import Hints, level_text
 from forwhom.files.columns import ID_NAME, numbers, require_columns, settled
@@ -59,6 +60,7 @@ class Predicted:
         return "\n".join([*lines, *self.notes])
 
 
+@takes_options(PredictOptions)
 def predict(
     model: Any, source: Any, out: str | os.PathLike, *, overwrite: bool = False, **options: Any
 ) -> Predicted:
@@ -75,8 +77,6 @@ def predict(
         have been edited.
     overwrite : bool
         Whether to replace predictions that have been edited, too.
-    **options
-        Those of `forwhom predict`: `id`, `horizon`, `origin`, and how the file is read.
 
     Returns
     -------

@@ -1,7 +1,7 @@
 """`timeline`: read the tables, join them, and write the rows."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from forwhom.cohort.records import Kind, People, RecordRoles, Records, join_reco
 from forwhom.core.atomic import check_replaceable, replacing
 from forwhom.core.errors import InputError
 from forwhom.core.progress import announce
+from forwhom.core.signatures import takes_options
 from forwhom.files.cells import tidy
 from forwhom.files.columns import require_columns
 from forwhom.files.reading import Reading
@@ -31,60 +32,34 @@ _BY_COLUMN = {
 }
 
 
+@takes_options(TimelineOptions)
 def timeline(
     people: Any,
     *,
-    id: str,
-    stop: str,
-    event: str,
-    entry: str | None = None,
-    censored: Any = None,
     measurements: Any = None,
     events: Any = None,
     episodes: Any = None,
-    time: str | Sequence[str] = (),
-    name: str | Sequence[str] = (),
-    value: str | Sequence[str] = (),
-    end: str | Sequence[str] = (),
-    supply: str | Sequence[str] = (),
-    gap: float = 0.0,
-    max_age: float | Mapping[str, float] | None = None,
-    keep: str | Sequence[str] = (),
     out: str | os.PathLike | None = None,
     overwrite: bool = False,
-    **reading: Any,
+    **options: Any,
 ) -> pd.DataFrame:
     """Join a table of people and long tables of their records into start-stop rows.
 
     Values from before entry become the baseline. Values are carried forward, and never back.
+    Times are all numbers or all dates. Dates become days since entry.
 
     Parameters
     ----------
     people : DataFrame or path
         One row for each person. Its other columns are copied to each of the person's rows.
-    id, stop, event, entry : str
-        Its columns: the identifier, when follow-up ends, how it ends, and when it begins (at 0 if
-        not given). Times are all numbers or all dates. Dates become days since entry.
-    censored : optional
-        The value of `event` that means no event, if not 0.
     measurements, events, episodes : table, list of tables, or dict
         Values that hold until the next; events that switch a flag on for good; and episodes that
         switch one on for a while. A dict names the one kind of record in each of its tables.
-    time, name, value, end, supply : str or list of str
-        The columns of the long tables. Each table uses the one that it has. Without a `name`,
-        each column of a table of measurements is a measurement.
-    gap : float
-        How long an episode still counts after its end.
-    max_age : float or dict, optional
-        How long a measurement holds before it becomes missing, for all or by name.
-    keep : list of str
-        The names of the records to use, if not all.
+        Without a `name`, each column of a table of measurements is a measurement.
     out : path, optional
         A .csv or .parquet file to write the rows to.
     overwrite : bool
         Whether `out` may replace a file.
-    **reading
-        How the files are read, as for `read_table`.
 
     Returns
     -------
@@ -102,16 +77,13 @@ def timeline(
     0   1    0.0  30.0     0  150.0
     1   1   30.0  90.0     1  135.0
     """
-    columns = {"id": id, "stop": stop, "event": event, "entry": entry, "time": time, "name": name}
-    columns |= {"value": value, "end": end, "supply": supply, "keep": keep}
-    rules = {"censored": censored, "gap": gap, "max_age": max_age}
-    options = TimelineOptions.parse(columns | rules | reading)
+    chosen = TimelineOptions.parse(options)
     given: dict[Kind, Any] = {"measurements": measurements, "events": events, "episodes": episodes}
     sources = [(kind, *each) for kind, tables in given.items() for each in _listed(tables)]
     path = None if out is None else Path(out).expanduser()
     if path:
         _check_out(path, overwrite, [people, *(source for _, _, source in sources)])
-    rows = _joined(people, sources, options)
+    rows = _joined(people, sources, chosen)
     if path:
         announce("Writing the rows")
         with replacing(path, lambda _: overwrite, _WHAT) as file:
