@@ -22,6 +22,7 @@ PLACES = {
     "ForestLearner": "adjust.models.ForestLearner",
     "LinearLearner": "adjust.linear.LinearLearner",
     "OutsideLearner": "adjust.outside.OutsideLearner",
+    "PlainTrees": "core.plain_trees.PlainTrees",
     "Regression": "core.regression.Regression",
     "RegressionForest": "forest.regression.RegressionForest",
     "RiskModel": "effects.risk.RiskModel",
