@@ -20,10 +20,9 @@ def _pairs(value: Any) -> Any:
     return [each if isinstance(each, str) else ":".join(each) for each in value]
 
 
-class HazardOptions(Options):
-    covariates: Names = Field(
-        description="Columns that may bear on the risk: names, patterns such as 'lab_*', or 'all'."
-    )
+class SpellOptions(Options):
+    """The layout of a table of follow-up."""
+
     stop: Text = Field(
         description="Column of the time at which a row ends. With --visit, the end of follow-up."
     )
@@ -41,6 +40,12 @@ class HazardOptions(Options):
     )
     censored: Text | None = Field(
         None, description="The value that means no event, unless it is 0. Others are competing."
+    )
+
+
+class HazardOptions(SpellOptions):
+    covariates: Names = Field(
+        description="Columns that may bear on the risk: names, patterns such as 'lab_*', or 'all'."
     )
     horizon: float | None = Field(None, gt=0, description="Judge forecasts of risk this far ahead.")
     landmarks: Annotated[list[float], BeforeValidator(_numbers)] = Field(

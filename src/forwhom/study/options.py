@@ -108,20 +108,9 @@ class EffectOptions(Options):
         return [self.id, "all" if self.repeats == "drop" else None if self.id else ID_NAME]
 
 
-class AnalyzeOptions(EffectOptions):
-    treatment: Text = Field(description="Column of the treatment.")
-    dose: bool = Field(False, description="The treatment is an amount, not a choice of arms.")
-    time: Text | None = Field(None, description="Column of follow-up time, for a time to event.")
-    horizon: float | None = Field(None, gt=0, description="Count event-free time up to here.")
-    target: Literal["all", "treated", "untreated", "overlap"] | None = Field(
-        None, description="Whose average effect is the headline. Everyone's, if overlap allows."
-    )
-    propensity: Annotated[float | str | None, BeforeValidator(_chance)] = Field(
-        None, description="A trial's known chance of treatment: a number or a column."
-    )
-    never_taken: Names = Field(
-        [], description="Covariates whose gaps mean not measured, rather than lost."
-    )
+class ForWhomOptions(Options):
+    """What the search, the named groups and the policies take, in any study that has them."""
+
     modifiers: Names = Field([], description="Covariates along which the effect may vary.")
     groups: Names = Field([], description="Columns that name subgroups chosen in advance.")
     correction: Literal["romano-wolf", "holm", "bonferroni"] = Field(
@@ -135,6 +124,22 @@ class AnalyzeOptions(EffectOptions):
     )
     rule: str | None = Field(
         None, description="A rule of your own to value: 'age >= 60 and ward = A|C; crp > 100'."
+    )
+
+
+class AnalyzeOptions(EffectOptions, ForWhomOptions):
+    treatment: Text = Field(description="Column of the treatment.")
+    dose: bool = Field(False, description="The treatment is an amount, not a choice of arms.")
+    time: Text | None = Field(None, description="Column of follow-up time, for a time to event.")
+    horizon: float | None = Field(None, gt=0, description="Count event-free time up to here.")
+    target: Literal["all", "treated", "untreated", "overlap"] | None = Field(
+        None, description="Whose average effect is the headline. Everyone's, if overlap allows."
+    )
+    propensity: Annotated[float | str | None, BeforeValidator(_chance)] = Field(
+        None, description="A trial's known chance of treatment: a number or a column."
+    )
+    never_taken: Names = Field(
+        [], description="Covariates whose gaps mean not measured, rather than lost."
     )
     test_after: str | None = Field(
         None, description="COLUMN=VALUE: discover on earlier people, and confirm on later ones."
