@@ -75,8 +75,8 @@ def average_effect(scores: Contrast, target: Target = "all") -> AverageEffect:
     )
 
 
-@dataclass(frozen=True, eq=False)
-class Averages:
+@dataclass(frozen=True, eq=False, repr=False)
+class Averages(Result):
     """`effect.adjusted` is the headline, and `crude` is for the same people.
 
     `extrapolated` is the estimate in everyone where poor overlap left some out of the headline.
@@ -91,6 +91,10 @@ class Averages:
     complete_case: Estimate | None = None
     complete_covariates: Estimate | None = None
     without_overlap: tuple[Target, ...] = ()
+
+    def to_frame(self) -> pd.DataFrame:
+        others = {name: each for name, each in vars(self).items() if isinstance(each, Estimate)}
+        return estimates_frame({"adjusted": self.effect.adjusted, **others})
 
     def to_dict(self) -> dict[str, Any]:
         return {

@@ -13,6 +13,7 @@ from forwhom.core.design import Design
 from forwhom.core.errors import InputError
 from forwhom.core.parallel import serial_blas
 from forwhom.core.result import Result
+from forwhom.core.row_order import check_row_order
 from forwhom.core.weighted import standardise
 from forwhom.data.features import Column, Features
 
@@ -80,10 +81,30 @@ def propensity_weights(
 ) -> np.ndarray:
     """Weights that make every arm resemble the target: "all" for the ATE, "treated" for the ATT.
 
-    `treatment` is each person's arm, from 0. `propensity` is the chance of arm 1, or people by
-    arms. Stabilised weights are multiplied by the arm's share, and average 1 if the model is right.
-    The result includes `sample_weight`.
+    Parameters
+    ----------
+    treatment : array
+        Each person's arm, from 0.
+    propensity : array
+        The chance of arm 1, or people by arms.
+    target : {"all", "treated", "untreated", "overlap"}, default "all"
+        The population that the effect is for.
+    stabilised : bool, default False
+        Whether to multiply by the arm's share, so that they average 1 if the model is right.
+    sample_weight : array, optional
+        Sampling weights.
+
+    Returns
+    -------
+    ndarray
+        The weights, which include `sample_weight`.
+
+    Examples
+    --------
+    >>> fw.propensity_weights([0, 1], [0.5, 0.25])
+    array([2., 4.])
     """
+    check_row_order(treatment=treatment, propensity=propensity, sample_weight=sample_weight)
     arm, chances = arms_and_chances(treatment, propensity)
     tilts = {
         "all": 1.0,
@@ -110,7 +131,35 @@ def balance(
     """Compare the arms under `sample_weight` alone, then under `weights`, which include it.
 
     The weights may come from `propensity_weights`, from a matching, or from anywhere else.
+
+    Parameters
+    ----------
+    X : DataFrame or array
+        Covariates, a row for each person. Text columns are categories, and gaps may stay.
+    treatment : array
+        Each person's arm, from 0.
+    weights : array
+        The weights to judge.
+    sample_weight : array, optional
+        Sampling weights.
+    arms : list of str, optional
+        The arms' names.
+
+    Returns
+    -------
+    Balance
+        Standardised differences before and after.
+
+    Examples
+    --------
+    >>> from forwhom.data import simulate
+    >>> people = simulate.study("trial", 300, p=5)
+    >>> X, y, w = people.filter(like="x"), people["y"], people["w"]
+    >>> weights = fw.propensity_weights(w, [0.5] * 300)
+    >>> len(fw.balance(X, w, weights).to_frame())
+    5
     """
+    check_row_order(X=X, treatment=treatment, weights=weights, sample_weight=sample_weight)
     features = Features.of(X)
     arm = _arms(treatment, len(features))
     members = arm == np.arange(arm.max() + 1)[:, None]

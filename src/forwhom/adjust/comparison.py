@@ -17,10 +17,12 @@ from forwhom.adjust.scores import Target
 from forwhom.cohort.cohort import Treatment
 from forwhom.cohort.fitting import one_per_row
 from forwhom.cohort.roles import read_treatment
+from forwhom.core.auc import linearized_auc
 from forwhom.core.design import Design
 from forwhom.core.errors import InputError
 from forwhom.core.parallel import serial_blas
 from forwhom.core.result import Result
+from forwhom.core.row_order import check_row_order
 from forwhom.core.seeds import RandomState, to_seed
 from forwhom.data.features import Features
 
@@ -112,7 +114,48 @@ def compare_propensity_models(
 
     `models` lists "logistic", "boosted" and "forest", or maps names of your own to those, to
     scikit-learn classifiers (XGBoost's included), or to propensities that you already have.
+
+    Parameters
+    ----------
+    X : DataFrame or array
+        Covariates, a row for each person. Text columns are categories, and gaps may stay.
+    treatment : array
+        Each person's treatment, of two.
+    models : list or dict, optional
+        The models to compare.
+    target : {"all", "treated", "untreated", "overlap"}, default "all"
+        The population that the effect is for.
+    choose_by : {"balance", "upi"}, default "balance"
+        Choose the model with the best balance, or the highest UPI.
+    treated : object, optional
+        The value that means treated, unless it is 1, true or yes.
+    sample_weight : array, optional
+        Sampling weights.
+    cluster : array, optional
+        Each row's cluster, such as a hospital.
+    strata : array, optional
+        Each row's stratum in a survey.
+    random_state : int, default 0
+        The same seed gives the same numbers.
+    n_jobs : int, default -1
+        Threads to use, or -1 for every core. It changes no number.
+
+    Returns
+    -------
+    PropensityComparison
+        Each model's balance, AUC and overlap, and the one chosen.
+
+    Examples
+    --------
+    >>> from forwhom.data import simulate
+    >>> people = simulate.study("trial", 300, p=5)
+    >>> X, y, w = people.filter(like="x"), people["y"], people["w"]
+    >>> len(fw.compare_propensity_models(X, w, ["logistic", "forest"]).to_frame())
+    2
     """
+    check_row_order(
+        X=X, treatment=treatment, sample_weight=sample_weight, cluster=cluster, strata=strata
+    )
     features = Features.of(X)
     column = one_per_row(treatment, X, "treatment")
     if column.isna().any() or column.nunique() != 2:
@@ -171,7 +214,7 @@ def _measure(
         chance,
         weights,
         balance(features, arm, weights, sampling, treatment.arms),
-        auc=float(np.sum(masses[1] * (below[0] - masses[0] / 2))),
+        auc=linearized_auc(chance, arm == 1, arm == 0, Design.of(len(arm), sampling))[0],
         ks=float(abs(below[1] - below[0]).max()),
         overlap_index=_overlap_index(logit(values), masses, len(arm)),
         mean_stabilised_weight=float(stabilised.mean()),

@@ -9,6 +9,7 @@ from sklearn.preprocessing import SplineTransformer
 from forwhom.adjust.dose_scorer import DoseScorer
 from forwhom.adjust.nuisance import BLEND
 from forwhom.core.estimate import Estimate, estimates_frame
+from forwhom.core.least_squares import inverse_gram
 from forwhom.core.result import Result
 
 POINTS = 15
@@ -46,7 +47,7 @@ def dose_response(scorer: DoseScorer) -> DoseResponse:
 
     basis, at_doses = _basis(dose, doses, int(inside.sum()))
     weighted = basis * (design.weights * inside)[:, None]
-    inverse = np.linalg.pinv(basis.T @ weighted, hermitian=True)
+    inverse = inverse_gram(basis.T @ weighted)
     coefficients = inverse @ weighted.T @ pseudo
     leverage = ((weighted @ inverse) * basis).sum(axis=1).clip(max=0.9)
     residuals = len(dose) * inside * (pseudo - basis @ coefficients) / (1 - leverage)

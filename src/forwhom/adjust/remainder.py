@@ -17,6 +17,7 @@ from forwhom.adjust.arm_scores import ArmScores
 from forwhom.adjust.pairs import SCREENED_COLUMNS, SCREENED_ROWS, clear_pairs, product_strength
 from forwhom.cohort.bins import MISSING
 from forwhom.core.design import Design
+from forwhom.core.least_squares import solve_normal
 from forwhom.core.parallel import serial_blas
 from forwhom.core.seeds import sample_rows
 from forwhom.data.features import Features
@@ -157,7 +158,7 @@ def _held_out(
     fitted = np.empty_like(errors)
     for others, parts in zip(sums.sum(axis=0) - sums, blocks, strict=True):
         # A penalty of one row's worth only keeps terms that repeat each other solvable.
-        slopes = np.linalg.solve(others[:k, :k] + np.eye(k), others[:k, k:])
+        slopes = solve_normal(others[:k, :k], others[:k, k:], penalty=1.0)
         for rows in parts:
             fitted[rows] = matrix(rows).T @ slopes
     return fitted

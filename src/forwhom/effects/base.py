@@ -1,37 +1,32 @@
 """What every model of individual effects shares: how it is fitted, and how it answers."""
 
+import copy
 import warnings
 import zlib
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, clone
-from sklearn.utils.validation import check_is_fitted
+from sklearn.base import clone
 
-from forwhom.adjust.known import is_per_person
 from forwhom.adjust.nuisance import Learners
-from forwhom.adjust.places import with_matched_sets
 from forwhom.adjust.scorer import Scorer
 from forwhom.adjust.scores import Contrast, Scores
-from forwhom.adjust.scoring import scorer_of
-from forwhom.cohort.cohort import Cohort, Outcome
-from forwhom.cohort.fitting import one_per_row, remember_columns, row_labels
-from forwhom.cohort.order import in_order
-from forwhom.cohort.roles import read_outcome, read_treatment
-from forwhom.core.design import Design
+from forwhom.cohort.cohort import Cohort
+from forwhom.cohort.fitting import TableEstimator, chosen_columns, remember_columns, row_labels
 from forwhom.core.errors import ForwhomWarning, InputError
 from forwhom.core.estimate import intervals_frame
 from forwhom.core.parallel import serial_blas
+from forwhom.core.row_order import index_of
 from forwhom.core.seeds import RandomState, to_seed
-from forwhom.data.features import Column, Features
+from forwhom.data.features import Features
+from forwhom.effects.arrays import Arrays, coding_of
 
 Effects = tuple[np.ndarray, np.ndarray | None]  # estimates, and standard errors if there are any
 
 
-class EffectModel(BaseEstimator):
+class EffectModel(TableEstimator):
     """A model of the effect given covariates: always treated minus untreated.
 
     A subclass has the five parameters below, and supplies `_fit` and `_predict` for two arms.
@@ -45,9 +40,14 @@ class EffectModel(BaseEstimator):
     n_jobs: int | None
     random_state: RandomState
 
-    columns_: tuple[Column, ...]
     effects_: pd.DataFrame
     scores_: Any  # a `Contrast`, or with several arms `ArmScores`
+    coding_: Mapping[str, Any] = {}  # a model that version 0.1 saved has none
+
+    # So that a search or cross-validation hands each fold its own, under metadata routing.
+    __metadata_request__fit = __metadata_request__score = dict.fromkeys(
+        ("treatment", "time", "sample_weight", "cluster", "strata"), True
+    )
 
     def _fit(self, features: Features, scores: Contrast) -> Effects:
         """Learn from the modifiers and one contrast. Gives the rows' held-out effects."""
@@ -69,54 +69,80 @@ class EffectModel(BaseEstimator):
         sample_weight: Any = None,
         cluster: Any = None,
         strata: Any = None,
+        treated: Any = None,
+        control: Any = None,
+        dose: bool = False,
+        event: Any = None,
+        time: Any = None,
+        horizon: float | None = None,
         folds: Any = None,
         never_taken: Sequence[str] = (),
-        **coding: Any,
     ) -> Self:
         """Adjust for every column of X, and model the effect along the `modifiers` among them.
 
-        `coding` takes `treated`, `control`, `dose`, `event`, `time` and `horizon`, as `analyze`
-        does, with `time` as an array. A missing `y` is weighted for. `folds` fixes each row's fold.
-        A gap in a column that was `never_taken` is a level, and nobody stands in for its people.
+        Parameters
+        ----------
+        X : DataFrame or array
+            Covariates. Text columns are categories, and gaps may stay.
+        y : array
+            The outcome: an amount, or an event. Where it is missing, it is weighted for.
+        treatment : array
+            Each person's arm or dose.
+        sample_weight, cluster, strata : array, optional
+            The sampling design.
+        treated, control, event : optional
+            The values that mean treated, the reference arm and the event, unless they are the
+            usual 1 and 0, true and false, or yes and no.
+        dose : bool, default False
+            Whether the treatment is an amount.
+        time : array, optional
+            Follow-up time, for a time to event. Effects are then in event-free time.
+        horizon : float, optional
+            The time up to which that is counted.
+        folds : array, optional
+            Each row's fold for cross-fitting.
+        never_taken : list of str, optional
+            Columns in which a gap is a level of its own, so that nobody stands in for its people.
+
+        Returns
+        -------
+        self
         """
-        features = Features.of(X)
-        cohort_treatment, outcome = _read_roles(X, y, treatment, coding)
-        design = Design.of(len(features), sample_weight, cluster, strata)
-        cohort = Cohort(
-            features, cohort_treatment, outcome, design, features.select([]), np.arange(len(design))
-        )
-        if folds is not None:
-            folds = pd.factorize(one_per_row(folds, X, "folds"), sort=True)[0]
-        learners = self._learners()
-        known = (
-            np.asarray(learners.treatment, float)
-            if is_per_person(learners.treatment, cohort_treatment)
-            else None
-        )
-        cohort, order = in_order(cohort, [strata, cluster, folds, known])
-        scorer = scorer_of(
-            with_matched_sets(cohort),
-            learners if known is None else replace(learners, treatment=known[order]),
-            to_seed(self.random_state),
-            self.n_jobs,
-            folds=None if folds is None else folds[order],
-            never_taken=never_taken,
-        )
+        arrays = Arrays(X, y, treatment, time, sample_weight, cluster, strata, folds)
+        arms = {"treated": treated, "control": control, "dose": dose}
+        cohort = arrays.cohort(arms | {"event": event, "horizon": horizon})
+        chosen_columns(cohort.features, self.modifiers, "modifiers")  # a fault, before the wait
+        seed = to_seed(self.random_state)
+        scorer, order = arrays.scorer(cohort, self._learners(), never_taken, seed, self.n_jobs)
         _warn_of_poor_overlap(scorer)
-        self.horizon_, back = scorer.cohort.outcome.horizon, np.argsort(order)
+        self.horizon_, self.coding_ = scorer.cohort.outcome.horizon, coding_of(scorer.cohort)
         self.fit_scores(
-            cohort.as_listed().features, scorer.scores_for_models, cohort_treatment.arms
+            cohort.features.take(order), scorer.scores_for_models, cohort.treatment.arms
         )
         self.scores_ = scorer.for_averages(self.scores_)
         for model in (self, *self.arm_models_.values()):
-            model.scores_ = model.scores_.take(back)
-            model.effects_ = model.effects_.iloc[back].set_axis(row_labels(X))
-            model.training_checksum_ = _checksum(features.select(model.feature_names_in_))
+            model._reorder(np.argsort(order), index_of(X))
+            model.training_checksum_ = _checksum(cohort.features.select(model.feature_names_in_))
         return self
+
+    def _reorder(self, rows: np.ndarray, index: pd.Index | None) -> None:
+        self.scores_ = self.scores_.take(rows).labelled(index)
+        labels = pd.RangeIndex(len(rows)) if index is None else index
+        self.effects_ = self.effects_.iloc[rows].set_axis(labels)
+
+    def in_table_order(self, cohort: Cohort, labels: pd.Index) -> Self:
+        """A copy of a model of this cohort, with its people in the order of their table's rows."""
+        model, rows = copy.copy(self), np.argsort(cohort.rows)
+        model.arm_models_ = {
+            a: m.in_table_order(cohort, labels) for a, m in self.arm_models_.items()
+        }
+        model.coding_ = coding_of(cohort)
+        model._reorder(rows, labels[cohort.rows[rows]])
+        return model
 
     def fit_scores(self, features: Features, scores: Scores, arms: Sequence[str] = ()) -> Self:
         """Fit to scores that exist already, so that several models can share their nuisances."""
-        features = features.select(self.modifiers or features.names)
+        features = chosen_columns(features, self.modifiers, "modifiers")
         remember_columns(self, features)
         self.scores_, self.bounds_ = scores, scores.effect_bounds
         self.df_ = scores.design.degrees_of_freedom()
@@ -147,12 +173,11 @@ class EffectModel(BaseEstimator):
             raise InputError(
                 f"This {type(self).__name__} has no intervals. Use predict(), or a CausalForest."
             )
-        return answer.set_axis(row_labels(X))
+        return answer
 
     def predict_frame(self, X: Any) -> pd.DataFrame:
         """The estimates, with intervals where the model has them."""
-        check_is_fitted(self, "columns_")
-        features = Features.like(self.columns_, X)
+        features = self._new_rows(X)
         if not isinstance(X, Features) and _checksum(features) == self.training_checksum_:
             warnings.warn(
                 "These are the training rows, so each prediction has seen its own outcome. "
@@ -161,10 +186,57 @@ class EffectModel(BaseEstimator):
                 stacklevel=3,
             )
         if self.arm_models_:
-            return pd.concat(
-                {a: m.predict_frame(features) for a, m in self.arm_models_.items()}, axis=1
+            arms = {arm: model.predict_frame(features) for arm, model in self.arm_models_.items()}
+            return pd.concat(arms, axis=1).set_axis(row_labels(X))
+        answer = intervals_frame(*self._predict(features), self.bounds_, self.df_)
+        return answer.set_axis(row_labels(X))
+
+    @serial_blas()
+    def score(
+        self,
+        X: Any,
+        y: Any,
+        treatment: Any = None,
+        *,
+        time: Any = None,
+        sample_weight: Any = None,
+        cluster: Any = None,
+        strata: Any = None,
+    ) -> float:
+        """Minus the R-loss on other people, so that larger is better.
+
+        The loss is the mean of (outcome residual - effect * treatment residual)^2. The residuals
+        come from the default models, cross-fitted on these people with one seed, so that every
+        model is judged on the same ones. Most of the loss is noise: only differences matter.
+
+        Parameters
+        ----------
+        X, y, treatment, time, sample_weight, cluster, strata : array
+            As for `fit`, of people whom the model has not seen. `X` holds every confounder.
+
+        Returns
+        -------
+        float
+        """
+        if treatment is None:
+            raise InputError(
+                "score needs the treatment. In a search or cross-validation, first call "
+                "sklearn.set_config(enable_metadata_routing=True), and then pass treatment=."
             )
-        return intervals_frame(*self._predict(features), self.bounds_, self.df_)
+        features = self._new_rows(X)
+        arrays = Arrays(X, y, treatment, time, sample_weight, cluster, strata)
+        cohort = arrays.cohort({"horizon": getattr(self, "horizon_", None), **self.coding_})
+        scorer, order = arrays.scorer(cohort, Learners(), (), 0, self.n_jobs)
+        arms = cohort.treatment.arms[1:]
+        if not set(arms) <= set(self.arm_models_ or arms[:1]):
+            raise InputError("The treatment has an arm that the model never saw. Leave it out.")
+        models = [self.arm_models_[arm] for arm in arms] if self.arm_models_ else [self]
+        losses = []
+        for model, scores in zip(models, scorer.scores_for_models.contrasts(), strict=True):
+            y, w = scores.residuals()
+            errors = y - model.predict(features.take(order)) * w
+            losses.append(scores.design.linearize(errors**2, scores.in_contrast)[0])
+        return -float(np.mean(losses))
 
 
 def _warn_of_poor_overlap(scorer: Scorer) -> None:
@@ -181,17 +253,3 @@ def _warn_of_poor_overlap(scorer: Scorer) -> None:
 
 def _checksum(features: Features) -> int:
     return zlib.crc32(np.ascontiguousarray(features.values.T).data)
-
-
-def _read_roles(X: Any, y: Any, treatment: Any, coding: dict[str, Any]) -> tuple[Any, Outcome]:
-    received = one_per_row(treatment, X, "treatment")
-    if gaps := int(received.isna().sum()):
-        raise InputError(
-            f"The treatment is missing in {gaps} rows. Remove those rows, or use analyze(), "
-            "which leaves them out and counts them."
-        )
-    arms = {key: coding.pop(key) for key in ("treated", "control", "dose") if key in coding}
-    if coding.get("time") is not None:
-        coding["time"] = one_per_row(coding["time"], X, "time")
-    outcome = read_outcome(one_per_row(y, X, "y"), "higher", **coding)
-    return read_treatment(received, **arms), outcome

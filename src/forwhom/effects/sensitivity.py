@@ -174,7 +174,28 @@ class Sensitivity(Result):
 
 @serial_blas()
 def hidden_confounding(scores: Scores, target: Target = "all") -> Sensitivity:
-    """E-values and robustness values of the average effect in a fitted model's `scores_`."""
+    """E-values and robustness values of the average effect in a fitted model's `scores_`.
+
+    Parameters
+    ----------
+    scores : Scores
+        A fitted model's `scores_`, which carry its weights, clusters and strata.
+    target : {"all", "treated", "untreated", "overlap"}, default "all"
+        The population that the effect is for.
+
+    Returns
+    -------
+    Sensitivity
+        How strong an unmeasured confounder would have to be to explain the effect away.
+
+    Examples
+    --------
+    >>> from forwhom.data import simulate
+    >>> people = simulate.study("trial", 300, p=5)
+    >>> X, y, w = people.filter(like="x"), people["y"], people["w"]
+    >>> scores = fw.DRLearner(propensity_model=0.5).fit(X, y, w).scores_
+    >>> table = fw.hidden_confounding(scores).to_frame()
+    """
     scores = one_contrast(scores)
     effect, bound = scores.average(target), BiasBound.of(scores, target)
     return Sensitivity(

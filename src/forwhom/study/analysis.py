@@ -17,7 +17,7 @@ class Analysis:
     """The scored people and, unless the study is `too_small`, its split and its effect `model`.
 
     `found` has the result of each part that has run, by name, or None where it did not apply.
-    `arm` is set where a part looks at one contrast.
+    `arm` is set where a part looks at one contrast. `labels` is the index of the user's table.
     """
 
     options: AnalyzeOptions
@@ -27,6 +27,7 @@ class Analysis:
     model: Any = None
     found: dict[str, Any] = field(default_factory=dict)
     arm: int | None = None
+    labels: Any = None
 
     def contrasts(self) -> list[Analysis]:
         """The analysis of each arm against the reference, or of a dose."""

@@ -1,10 +1,13 @@
 """`analyze`: the whole study, in order."""
 
+from dataclasses import replace
 from typing import Any
 
 from forwhom.adjust.nuisance import Learners
 from forwhom.core.parallel import serial_blas
 from forwhom.core.progress import announce
+from forwhom.core.row_order import check_row_order, index_of
+from forwhom.core.signatures import takes_options
 from forwhom.files.table import read_table
 from forwhom.study import policies, prepare
 from forwhom.study.analysis import Analysis
@@ -18,24 +21,47 @@ from forwhom.study.study_file import StudyFile
 
 @keeps_notes
 @serial_blas()
+@takes_options(AnalyzeOptions)
 def analyze(
     table: Any, *, propensity_model: Any = None, outcome_model: Any = None, **options: Any
 ) -> Study:
     """Estimate a treatment's effect, and find for whom it works.
 
-    `table` is a pandas or Polars frame, or the path of a file. `options` are those of the command.
-    Any scikit-learn learner can be the `propensity_model` or the `outcome_model`.
+    Parameters
+    ----------
+    table : DataFrame or path
+        A pandas or Polars frame, or a file, with a row for each person.
+    propensity_model : estimator, optional
+        A scikit-learn classifier of the treatment, in place of our blend.
+    outcome_model : estimator, optional
+        A scikit-learn learner of the outcome, in place of our blend.
+
+    Returns
+    -------
+    Study
+        Its `average`, `effects`, `heterogeneity` and other parts. `save(folder)` writes the report.
+
+    Examples
+    --------
+    >>> from forwhom.data import simulate
+    >>> people = simulate.study("trial", 150, p=5)
+    >>> study = fw.analyze(people, treatment="w", outcome="y", better="higher", covariates="x*")
+    >>> study.n
+    150
     """
     chosen = AnalyzeOptions.parse(options)
     own_models = {"propensity_model": propensity_model, "outcome_model": outcome_model}
     source = StudyFile.of("analyze", chosen, table, **own_models)
+    check_row_order(table=table, propensity_model=propensity_model)
     announce("Reading the table")
-    table = read_table(table, chosen, _columns_used(chosen))
+    index, table = index_of(table), read_table(table, chosen, _columns_used(chosen))
     cohort = prepare.cohort_of(table, chosen)
     policies.check(cohort, chosen)
     learners = Learners(prepare.in_cohort_order(propensity_model, cohort), outcome_model)
     adjusted = prepare.adjust(table, chosen, learners, cohort)
-    return Study(source, run_parts(PARTS, _with_models(table, chosen, adjusted)))
+    analysis = _with_models(table, chosen, adjusted)
+    analysis = replace(analysis, labels=table.index if index is None else index)
+    return Study(source, run_parts(PARTS, analysis))
 
 
 def _with_models(table: Any, options: AnalyzeOptions, adjusted: prepare.Adjusted) -> Analysis:

@@ -14,6 +14,7 @@ from forwhom.cohort.times import has_dates
 from forwhom.core.errors import InputError
 from forwhom.core.parallel import serial_blas
 from forwhom.core.questions import asking
+from forwhom.core.signatures import takes_options
 from forwhom.data import heart
 from forwhom.files.columns import label_of
 from forwhom.files.table import Table, read_table
@@ -106,8 +107,29 @@ def _records(measure: OverTime) -> list[Any]:
 
 @keeps_notes
 @serial_blas()
+@takes_options(HazardOptions)
 def analyze_hazard(data: Any, **options: Any) -> HazardStudy:
-    """Fit, judge and explain a hazard model of a table or file. The options are the command's."""
+    """Fit, judge and explain a model of the hazard, with covariates that change over time.
+
+    Parameters
+    ----------
+    data : DataFrame or path
+        Follow-up as start-stop rows, a row for each visit, or a row for each person.
+
+    Returns
+    -------
+    HazardStudy
+        Its `model` and how well that forecasts. `save(folder)` writes the report.
+
+    Examples
+    --------
+    >>> from forwhom.data import simulate_hazards
+    >>> rows = simulate_hazards.follow_up(1, 150, 0)
+    >>> times = {"id": "id", "start": "start", "stop": "stop", "event": "event"}
+    >>> study = fw.analyze_hazard(rows, covariates="x*", max_depth=1, n_trees=5, **times)
+    >>> study.model.n_subjects_
+    150
+    """
     chosen = HazardOptions.parse(options)
     study_file = StudyFile.of("hazard", chosen, data)
     spells, roles, terms = _read(data, chosen)

@@ -1,6 +1,6 @@
 """Who responds: the learners compared, uplift, risk against response, explanation, stress tests."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -107,8 +107,8 @@ class Responders(Result):
         return report.sections(self, STACK, wording)
 
 
-def run(stage: Stage) -> Responders:
-    """`stage` is one arm against the reference."""
+def run(stage: Stage, labels: pd.Index | None = None) -> Responders:
+    """`stage` is one arm against the reference, and `labels` the index of the user's table."""
     options, judged, model = stage.options, stage.confirmation, stage.effect_models[0]
     better = judged.cohort.outcome.better
     work: dict[str, Any] = {"n_jobs": options.jobs, "random_state": stage.seed("responders")}
@@ -128,7 +128,7 @@ def run(stage: Stage) -> Responders:
         uplift(judged.scores, predictions[STACK], better, draws=draws, **work),
         risks,
         Agreement.of(benefits | dangers, judged.scores.design),
-        _explanation(stage, work),
+        _explanation(stage, labels, work),
         stress.placebos(stage) if options.stress else None,
         stress.fresh_splits(stage) if options.stress else None,
         left_out,
@@ -174,12 +174,14 @@ def _risks(
     return outcomes, risks
 
 
-def _explanation(stage: Stage, work: dict[str, Any]) -> Explanation:
+def _explanation(stage: Stage, labels: pd.Index | None, work: dict[str, Any]) -> Explanation:
     per_person = 2 * EXPLANATION_DRAWS * len(stage.confirmation.modifiers.columns)
     count = int(np.clip(EXPLAINED_PREDICTIONS // per_person, 150, 500))
     sample = thinned(stage.confirmation, stage.seed("explained"), count)
     weights, model = sample.scores.design.weights, stage.effect_models[0]
-    return explain(model, sample.modifiers, sample_weight=weights, draws=EXPLANATION_DRAWS, **work)
+    found = explain(model, sample.modifiers, sample_weight=weights, draws=EXPLANATION_DRAWS, **work)
+    rows = sample.cohort.rows
+    return replace(found, values=found.values.set_axis(rows if labels is None else labels[rows]))
 
 
-PART = for_each_contrast("responders", lambda analysis: run(analysis.stage), is_split)
+PART = for_each_contrast("responders", lambda each: run(each.stage, each.labels), is_split)

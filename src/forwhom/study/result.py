@@ -4,11 +4,13 @@ from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from forwhom.adjust.average import Averages
 from forwhom.core.errors import InputError
 from forwhom.core.estimate import Estimate
+from forwhom.core.result import Result
 from forwhom.report import framing
 from forwhom.report.blocks import Report
 from forwhom.study.analysis import Analysis
@@ -28,8 +30,8 @@ from forwhom.study.study_file import StudyFile
 from forwhom.study.variation import Variation
 
 
-@dataclass(frozen=True, eq=False)
-class Comparison:
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison(Result):
     """One arm against the reference. The last four are None in a study too small to split."""
 
     averages: Averages
@@ -38,6 +40,9 @@ class Comparison:
     groups: Groups | None = None
     responders: Responders | None = None
     scans: Scans | None = None
+
+    def to_frame(self) -> pd.DataFrame:
+        return self.averages.to_frame()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -110,7 +115,7 @@ class Study(Published):
     def sensitivity(self) -> HiddenConfounding:
         return self.comparisons[0].sensitivity
 
-    @property
+    @cached_property
     def model(self) -> Any:
         """The model of individual effects, fitted on everyone analysed."""
         if self.too_small:
@@ -118,18 +123,19 @@ class Study(Published):
                 f"This study has {self.too_small}, too few for a model of individual effects. "
                 "Use its average effect."
             )
-        return self.analysis.model
+        return self.analysis.model.in_table_order(self.adjusted.whole.cohort, self.analysis.labels)
 
     @property
     def effects(self) -> pd.DataFrame:
-        """Each analysed person's held-out effect, by their row's position in the table."""
-        adjusted, effects = self.adjusted, self.model.effects_
-        effects = effects.set_axis(adjusted.whole.cohort.rows)
+        """Each analysed person's held-out effect, under the table's index or else by position."""
+        adjusted = self.adjusted
+        effects = self.model.effects_.set_axis(np.sort(adjusted.whole.cohort.rows))
         if (others := adjusted.represented).any():
             cohort = adjusted.untrimmed.cohort
             predicted = self.model.predict_frame(cohort.features.take(others))
             effects = pd.concat([effects, predicted.set_axis(cohort.rows[others])])
-        return effects.sort_index()
+        effects = effects.sort_index()
+        return effects.set_axis(self.analysis.labels[effects.index])
 
     @cached_property
     def report(self) -> Report:
