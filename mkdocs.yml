@@ -14,6 +14,7 @@ nav:
       - models.md
       - scale.md
       - coming-from.md
+      - notebook.md
       - api.md
   - Methods:
       - average-effect.md

@@ -230,7 +230,7 @@ class EffectModel(TableEstimator):
         arms = cohort.treatment.arms[1:]
         if not set(arms) <= set(self.arm_models_ or arms[:1]):
             raise InputError("The treatment has an arm that the model never saw. Leave it out.")
-        models = [self.arm_models_[arm] for arm in arms] if self.arm_models_ else [self]
+        models: list[Any] = [self.arm_models_.get(arm, self) for arm in arms] or [self]
         losses = []
         for model, scores in zip(models, scorer.scores_for_models.contrasts(), strict=True):
             y, w = scores.residuals()
