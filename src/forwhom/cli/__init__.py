@@ -18,10 +18,11 @@ lazy from forwhom.cli.common import EachFlagOnce, with_scheduler
 
 # Each is the `command` of the module of that name, which is imported only when it is called for.
 COMMANDS = {
-    "demo": "Run two example studies on public data.",
+    "demo": "Run three example studies on public data.",
     "analyze": "Estimate a treatment's effect, and find who benefits.",
     "scan": "Search for subgroups that respond unusually.",
     "hazard": "Model risk over time, with covariates that change.",
+    "emulate": "Compare strategies of a treatment that starts and stops.",
     "timeline": "Join people and their dated records into start-stop rows.",
     "predict": "Apply a saved model to new people.",
     "describe": "Show how each column of a file is read.",

@@ -21,6 +21,7 @@ _OPTIONS = {
     "analyze": ("options", "AnalyzeOptions"),
     "scan": ("scan_options", "ScanOptions"),
     "hazard": ("hazard_options", "HazardOptions"),
+    "emulate": ("emulate_options", "EmulateOptions"),
 }
 
 
@@ -59,8 +60,8 @@ def _show(summary: str) -> None:
 
 
 def _check_model_path(command: str, path: Path, out: Path) -> None:
-    if command == "scan":
-        raise InputError("A scan fits no model to save. Leave out --save-model.")
+    if command in ("scan", "emulate"):
+        raise InputError(f"forwhom {command} fits no model to save. Leave out --save-model.")
     check_model_path(path)
     if out.resolve() in path.resolve().parents:
         advice = "The model will be in the output folder. Take it out before you share the folder."

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from forwhom.cli.common import progress, with_options
+from forwhom.cli.common import Overwrite, progress, with_options
 from forwhom.study.timeline_options import TimelineOptions
 lazy from forwhom.study.timeline import summary, timeline
 
@@ -22,7 +22,7 @@ def command(
     measurements: Annotated[list[str] | None, _tables("Values that hold until the next.")] = None,
     events: Annotated[list[str] | None, _tables("Diagnoses, which switch a flag on.")] = None,
     episodes: Annotated[list[str] | None, _tables("Prescriptions, which start and end.")] = None,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace --out.")] = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Join people and long tables of their records into start-stop rows, for hazard and emulate.
 

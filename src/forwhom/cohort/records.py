@@ -141,7 +141,8 @@ class People:
 
 def join_records(people: People, tables: Sequence[Records]) -> pd.DataFrame:
     """The start-stop rows. What was not used of each table is added to its `counts`."""
-    roles, variables = people.roles, {}
+    roles = people.roles
+    variables: dict[str, tuple[Variable, Kind]] = {}
     parts: dict[str, list[Changes]] = {"measurements": [], "events": [], "episodes": []}
     for records in tables:
         parts[records.kind].append(_Reader(records, people, variables).changes())
@@ -162,7 +163,7 @@ def join_records(people: People, tables: Sequence[Records]) -> pd.DataFrame:
     fixed = fixed.assign(**earlier).iloc[person].reset_index(drop=True)
     event = _events(people, person, stop == people.end[person])
     frame = {roles.id: fixed.pop(roles.id), "start": start, "stop": stop, roles.event: event}
-    rows = pd.DataFrame(frame | dict(fixed.items()) | columns, copy=False)
+    rows = pd.DataFrame(frame | dict(fixed.items()) | dict(columns), copy=False)
     rows.attrs = {"ties": dict(+shared)}
     return rows
 

@@ -13,6 +13,14 @@ HEART_STUDY: dict[str, Any] = {
     "event": "event",
     "covariates": ["age", "year", "surgery", "transplant"],
 }
+HEART_TRIAL: dict[str, Any] = {
+    **HEART_STUDY,
+    "treatment": "transplant",
+    "covariates": ["age", "year", "surgery"],
+    "better": "lower",
+    "strategies": ["never", "within 30"],
+    "horizon": 90,
+}
 
 
 def stanford_heart() -> pd.DataFrame:

@@ -34,14 +34,16 @@ class HiddenConfounding:
         return [report.section(self.result, self.randomised, wording)]
 
 
-def run(analysis: Analysis) -> HiddenConfounding:
+def run(analysis: Analysis, benchmarks: bool = True) -> HiddenConfounding:
     sample, options, target = analysis.sample, analysis.options, analysis.target
     randomised = isinstance(options.propensity, float)
     result = hidden_confounding(sample.scores, target)
-    if not randomised:
+    if benchmarks and not randomised:
         features, seed = sample.cohort.features, derive(options.seed, "sensitivity")
         result = with_benchmarks(result, features, sample.scores, target, seed, options.jobs)
     return HiddenConfounding(result, randomised)
 
 
 PART = for_each_contrast("sensitivity", run)
+# A benchmark refits the models of one decision, which would say nothing of a series of them.
+WITHOUT_BENCHMARKS = for_each_contrast("sensitivity", lambda analysis: run(analysis, False))

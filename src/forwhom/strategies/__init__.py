@@ -1,0 +1,1 @@
+"""Treatment over time: periods, strategies, and their sequentially doubly robust scores."""

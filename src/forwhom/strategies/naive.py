@@ -1,0 +1,101 @@
+"""What was observed, and the two usual answers that ignore how markers prompt treatment."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from forwhom.cohort.spells import Spells
+from forwhom.core.estimate import Estimate, estimates_frame
+from forwhom.core.kaplan_meier import KaplanMeier
+from forwhom.core.result import Result
+from forwhom.core.seeds import sample_rows
+from forwhom.data.features import Column, Features
+from forwhom.hazard.ratios import hazard_ratios
+from forwhom.strategies.periods import Periods
+from forwhom.strategies.time_zero import Entrants
+
+COX_ROWS = 500_000
+_TREATED = "(treated)"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Naive(Result):
+    """Those ever treated against those never treated, and a regression of the hazard.
+
+    The first two are differences in risk and in event-free time. `hazard_ratio` is that of
+    treatment as it changes, adjusted for the covariates as they change. `immortal_share` is the
+    part of the ever-treated people's follow-up that came before their treatment.
+    """
+
+    risk_difference: Estimate | None
+    event_free_time: Estimate | None
+    hazard_ratio: Estimate | None
+    immortal_share: float
+
+    @classmethod
+    def of(cls, periods: Periods, seed: int) -> Self:
+        entrants, horizon = periods.entrants, periods.horizon
+        ever, design = np.isfinite(entrants.started), entrants.design
+        time, ratio = periods.time.clip(max=horizon), _hazard_ratio(entrants, horizon, seed)
+        if min(design.count_clusters(side) for side in (ever, ~ever)) < 2:
+            return cls(None, None, ratio, 0.0)
+        weights = _event_weights(periods, ever) + _event_weights(periods, ~ever)
+
+        def difference(values: np.ndarray) -> Estimate:
+            (one, its), (other, others) = (design.linearize(values, side) for side in (ever, ~ever))
+            return design.estimate(one - other, its - others)
+
+        waiting = (design.weights * np.minimum(entrants.started, time))[ever].sum()
+        return cls(
+            difference(weights * (entrants.cause == 1)),
+            difference(weights * (time - horizon)),
+            ratio,
+            float(waiting / (design.weights * time)[ever].sum()),
+        )
+
+    def to_dict(self) -> dict[str, Estimate | None]:
+        return {
+            "ever_against_never": self.risk_difference,
+            "ever_against_never_event_free_time": self.event_free_time,
+            "hazard_ratio": self.hazard_ratio,
+        }
+
+    def to_frame(self) -> pd.DataFrame:
+        return estimates_frame({name: each for name, each in self.to_dict().items() if each})
+
+
+def observed_risks(periods: Periods, times: np.ndarray) -> np.ndarray:
+    """The Aalen-Johansen risk of the event by each time."""
+    entrants = periods.entrants
+    weights = _event_weights(periods, np.ones(len(entrants), bool)) * (entrants.cause == 1)
+    weights *= entrants.design.weights
+    return np.array([weights[periods.time <= time].sum() for time in times]) / len(entrants)
+
+
+def _event_weights(periods: Periods, among: np.ndarray) -> np.ndarray:
+    """For those whose follow-up ends in an event by the horizon, 1 over their chance of staying."""
+    entrants, time = periods.entrants, periods.time
+    curve = KaplanMeier.of(time, entrants.cause > 0, entrants.design.weights * among)
+    counts = among & (entrants.cause > 0) & (time <= periods.horizon)
+    return counts / curve.uncensored_before(time).clip(min=1e-9)
+
+
+def _hazard_ratio(entrants: Entrants, horizon: float, seed: int) -> Estimate | None:
+    """In a very long table, from a sample of the people."""
+    most = len(entrants) * COX_ROWS // len(entrants.rows)
+    entrants = entrants.take(sample_rows(len(entrants), most, seed))
+    rows = np.flatnonzero(entrants.start < horizon)
+    person, stop = entrants.person[rows], entrants.stop[rows]
+    treated = Features((Column(_TREATED, _TREATED),), 1.0 * entrants.treated[rows, None])
+    spells = Spells(
+        entrants.features.take(entrants.rows[rows]).join(treated),
+        entrants.start[rows],
+        stop.clip(max=horizon),
+        entrants.cause[person] * ((stop == entrants.time[person]) & (stop <= horizon)),
+        person,
+        entrants.design.take(person),
+    )
+    found = hazard_ratios(spells, entrants.features.names, [_TREATED], least=1).ratios
+    return found[0].estimate if found else None

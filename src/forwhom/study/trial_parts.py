@@ -1,0 +1,92 @@
+"""The parts of `emulate`, in the order in which they run and stand in the report."""
+
+from dataclasses import dataclass, replace
+
+from forwhom.adjust.description import summarise_cohort
+from forwhom.report import protocol as protocol_report
+from forwhom.report import strategies as report
+from forwhom.report import support as support_report
+from forwhom.report.blocks import Section
+from forwhom.report.disclosure import Count
+from forwhom.report.participants import characteristics_table
+from forwhom.report.protocol import Protocol
+from forwhom.strategies.naive import Naive
+from forwhom.strategies.risks import Outcomes, StrategyCurves
+from forwhom.study import sensitivity
+from forwhom.study.analysis import Analysis
+from forwhom.study.part import Entries, Part, by_contrast
+
+
+def protocol_of(analysis: Analysis) -> Protocol:
+    return analysis.found["protocol"]
+
+
+@dataclass(frozen=True, eq=False)
+class Risks:
+    curves: StrategyCurves
+    comparisons: dict[str, Outcomes]
+
+
+def _protocol_entries(protocol: Protocol, analysis: Analysis) -> Entries:
+    scorer, entrants = protocol.scorer, protocol.scorer.periods.entrants
+    return {
+        "n": Count(len(entrants)),
+        "strategies": [each.name for each in scorer.strategies],
+        "period": scorer.periods.edges[1],
+        "left_out": {reason: Count(count) for reason, count in entrants.left_out},
+        "rows_left_out": {reason: Count(count) for reason, count in protocol.unusable_rows},
+    }
+
+
+def _protocol_sections(protocol: Protocol, analysis: Analysis) -> list[Section]:
+    cohort, wording = analysis.sample.cohort, analysis.wording
+    begun, groups = analysis.sample.scores.received.astype(int), ("Did not start", "Started")
+    summaries = summarise_cohort(cohort, begun, len(groups), wording.outcome)[:-1]
+    table = characteristics_table(summaries, groups, cohort.design.is_weighted, wording.disclosure)
+    return [protocol_report.section(protocol), protocol_report.participants(protocol, table)]
+
+
+def _risks(analysis: Analysis) -> Risks:
+    scorer = protocol_of(analysis).scorer
+    compared = enumerate(scorer.strategies[1:], start=1)
+    return Risks(
+        StrategyCurves.of(scorer, analysis.options.min_cell),
+        {strategy.name: Outcomes.of(scorer, arm) for arm, strategy in compared},
+    )
+
+
+def _risk_entries(found: Risks, analysis: Analysis) -> Entries:
+    each = [{**vars(one), "average": one.risk.difference} for one in found.comparisons.values()]
+    return {**by_contrast(each, analysis), "curves": found.curves}
+
+
+def _unless_restarted(part: Part) -> Part:
+    """Where nobody keeps to a strategy throughout, a difference between people is the models'."""
+    return replace(part, applies=lambda each: not protocol_of(each).restarts and part.applies(each))
+
+
+PARTS: tuple[Part, ...] = (
+    Part("protocol", protocol_of, _protocol_sections, _protocol_entries),
+    Part(
+        "risks",
+        _risks,
+        lambda found, each: report.risk_sections(
+            found.curves, list(found.comparisons.values()), protocol_of(each), each.wording
+        ),
+        _risk_entries,
+    ),
+    Part(
+        "naive",
+        lambda each: Naive.of(protocol_of(each).scorer.periods, each.options.seed),
+        lambda found, each: [report.naive_section(found, protocol_of(each), each.wording)],
+        lambda found, each: {"naive": found},
+    ),
+    Part(
+        "support",
+        protocol_of,
+        lambda found, each: [support_report.section(found, each.found["risks"].curves)],
+        lambda found, each: {"support": support_report.entries(found)},
+    ),
+    sensitivity.WITHOUT_BENCHMARKS,
+    Part("assumptions", protocol_of, lambda found, each: [protocol_report.assumptions(found)]),
+)
