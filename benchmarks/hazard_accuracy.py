@@ -1,7 +1,6 @@
 """Error of the estimated hazard on simulated follow-up of 5,000 subjects, over three seeds.
 
 BoXHED 2.0's errors were measured once on the same draws, at its authors' depth and tree count.
-On our own hazards, the published algorithm with its own tuning stands in for it.
 """
 
 import argparse
@@ -46,11 +45,6 @@ def main(jobs):
     columns = ["hazard", "noise", "boxhed_rmse", "published_rmse", "default_rmse"]
     ratio_columns = ["published_over_boxhed", "default_over_boxhed"]
     publish("hazard_accuracy", pd.DataFrame(cells, columns=columns + ratio_columns))
-
-    own = [(name, 10, *errors(name, 10, jobs)) for name in ("synergy", "fading", "threshold")]
-    table = pd.DataFrame(own, columns=["hazard", "noise", "published_rmse", "default_rmse"])
-    ratio = table["default_rmse"] / table["published_rmse"]
-    publish("hazard_interactions_accuracy", table.assign(default_over_published=ratio))
 
 
 if __name__ == "__main__":

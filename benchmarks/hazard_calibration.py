@@ -43,7 +43,7 @@ def interactions(n, synergy, seed):
 def noise(seed):
     rows = study(300, 0.0, 0.0, seed)
     model = fw.HazardBooster(n_jobs=1, random_state=seed).fit(rows)
-    return {"the model is not a constant": model.importance_.any()}
+    return {"standard deviation of the fitted log hazard": np.log(model.hazard(1, rows)).std()}
 
 
 def bands(seed):

@@ -7,6 +7,7 @@ from sklearn.base import clone
 import forwhom as fw
 from forwhom.cohort.spells import Spells
 from forwhom.core.design import Design
+from forwhom.core.errors import ForwhomWarning
 from forwhom.data import simulate_hazards
 from forwhom.data.features import Features
 from forwhom.hazard.boosting import fit_quick
@@ -38,16 +39,12 @@ def test_the_published_settings_match_boxhed_and_the_default_halves_its_error():
     assert tuned.importance_[["x0", "time"]].sum() > 0.99
 
 
-@pytest.mark.parametrize(("design", "from_curves"), [("synergy", True), ("threshold", False)])
-def test_trees_are_added_where_covariates_interact(design, from_curves):
-    rows, points = (
-        simulate_hazards.follow_up(design, 2500),
-        simulate_hazards.truth(design),
-    )
-    tuned, additive = fw.HazardBooster(n_jobs=1).fit(rows), fw.HazardBooster(1, 0).fit(rows)
-    assert tuned.max_depth_ > 1
-    assert tuned.recipe_.from_curves == from_curves
-    assert error(tuned, points) < 0.85 * error(additive, points)
+@pytest.mark.parametrize("design", ["synergy", "threshold"])
+def test_the_default_beats_the_published_algorithm_where_covariates_interact(design):
+    rows, points = simulate_hazards.follow_up(design, 2500), simulate_hazards.truth(design)
+    tuned, published = fw.HazardBooster(n_jobs=1), fw.HazardBooster(2, 50, algorithm="published")
+    assert error(tuned.fit(rows), points) < 0.85 * error(published.fit(rows), points)
+    assert (0, 1) in [surface.columns for surface in tuned.models_[0].surfaces]
 
 
 def test_given_settings_are_not_tuned_and_the_rest_are():
@@ -151,7 +148,8 @@ def test_missing_values_and_categories_carry_their_own_risk():
     rate = np.where(np.isnan(lab), 3.0, 1.0) * np.where(np.isin(ward, ["b", "e"]), 0.5, 1.0)
     people = pd.DataFrame({"stop": rng.exponential(1 / rate), "event": 1, "ward": ward, "lab": lab})
     X = pd.DataFrame({"ward": ["a", "b", "a", "new"], "lab": [0, 0, np.nan, 0]})
-    found = fw.HazardBooster(n_jobs=1).fit(people).hazard(0.3, X)
+    with pytest.warns(ForwhomWarning, match="never saw"):
+        found = fw.HazardBooster(n_jobs=1).fit(people).hazard(0.3, X)
     np.testing.assert_allclose(found[:3], [1, 0.5, 3], rtol=0.15)
     assert 0.5 < found[3] < 1
 
@@ -169,11 +167,11 @@ def test_awkward_small_tables_give_finite_answers(algorithm, n, events):
         assert np.isfinite([*model.importance_, model.score(rows), model.horizon_]).all()
 
 
-def test_noise_gives_the_constant_hazard():
+def test_noise_gives_a_nearly_constant_hazard():
     rng = np.random.default_rng(0)
     rows = pd.DataFrame(rng.normal(size=(300, 8))).assign(stop=rng.exponential(2, 300), event=1)
     model = fw.HazardBooster(n_jobs=1).fit(rows)
-    np.testing.assert_allclose(model.hazard(rows["stop"], rows), 300 / rows["stop"].sum(), 1e-4)
+    assert np.std(np.log(model.hazard(rows["stop"], rows) * rows["stop"].mean())) < 0.1
 
 
 def test_no_events_are_refused():

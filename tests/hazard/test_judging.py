@@ -140,7 +140,7 @@ def test_clusters_widen_bands_and_checks():
     copies = table.loc[table.index.repeat(9)].rename_axis("family").reset_index()
     widths, errors = [], []
     for roles in ({"exclude": "family"}, {"cluster": "family"}):
-        model = fw.HazardBooster(1, 0, n_jobs=1).fit(copies, **roles)
+        model = fw.HazardBooster(1, 0, n_jobs=1).fit(copies, repeats="keep", **roles)
         (line,) = model.profile(copies, "a").lines
         widths.append(np.log(line.upper / line.lower).mean())
         ratio = model.interactions(copies, [("a", "sex")]).checks[0].ratio

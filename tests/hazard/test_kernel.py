@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import forwhom as fw
 from forwhom.cohort.follow_up import SpellRoles, read_spells
 from forwhom.data import simulate_hazards
-from forwhom.hazard import boosting, kernel
+from forwhom.hazard import boosting, kernel, recipes
 from forwhom.hazard.grid import Binning, TimeGrid
 from forwhom.hazard.model import LogHazard
 from forwhom.hazard.rows import Rows
@@ -71,13 +71,13 @@ def twin(spells, binning, depth, n_trees, rate=0.3):
 def test_the_kernel_equals_the_slow_twin(seed, depth):
     spells = awkward_spells(seed)
     binning = Binning.fit(spells, 12)
-    rows, recipe = Rows.of(spells, binning), boosting.Recipe(Growth(0.3), (), (), from_curves=False)
+    rows, recipe = Rows.of(spells, binning), recipes.Recipe(Growth(0.3), (), (), from_curves=False)
     model = boosting.fit_fixed(rows, recipe, depth, 12, 0)
     found = rows.in_spell_order(model.expected(rows) / rows.weights) * spells.design.weights
     np.testing.assert_allclose(found, twin(spells, binning, depth, 12), rtol=1e-9)
 
 
-@pytest.mark.parametrize("growth", [Growth(), boosting.REGULARISED.growth])
+@pytest.mark.parametrize("growth", [Growth(), recipes.REGULARISED.growth])
 def test_running_held_out_score_equals_that_of_the_finished_model(growth):
     spells = awkward_spells(0)
     binning = Binning.fit(spells)
@@ -92,7 +92,7 @@ def test_running_held_out_score_equals_that_of_the_finished_model(growth):
 def test_the_hazard_matrix_integrates_to_the_expected_events():
     spells = awkward_spells(4)
     rows = Rows.of(spells, Binning.fit(spells))
-    model = boosting.fit_fixed(rows, boosting.REGULARISED, 3, 30, 0)
+    model = boosting.fit_fixed(rows, recipes.REGULARISED, 3, 30, 0)
     dense = model.matrix(spells.features) * overlap(model.time, spells)
     np.testing.assert_allclose(
         dense.sum(axis=1), rows.in_spell_order(model.expected(rows) / rows.weights)
@@ -137,7 +137,7 @@ def test_the_one_standard_error_rule_takes_the_simplest_near_the_best():
     means = np.zeros((5, 6))
     means[2, 3], means[1, 1], means[0, 4], means[0, 0] = 10, 9.5, 9.9, 9.0
     scores = means + np.array([-2, -1, 0, 1, 2])[:, None, None]  # standard error 0.71
-    assert boosting._within_one_error(scores, boosting.PUBLISHED) == (1, 1)
+    assert boosting._within_one_error(scores, recipes.PUBLISHED) == (1, 1)
 
 
 def test_each_kernel_is_compiled_once():

@@ -1,5 +1,7 @@
 """Times as they are really recorded: before entry, on day 0, in whole periods, and with gaps."""
 
+import importlib
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -160,3 +162,16 @@ def test_forecasts_count_dates_from_the_first_row_as_the_fit_did(visits):
     pd.testing.assert_frame_equal(model.predict_table(dated), model.predict_table(table))
     with pytest.raises(fw.InputError, match="nothing says when follow-up began"):
         model.predict_table(dated.drop_duplicates("id"))
+
+
+def test_the_command_carries_values_forward_across_the_parts_of_a_file(
+    visits, tmp_path, monkeypatch
+):
+    table, model = visits
+    monkeypatch.setattr(importlib.import_module("forwhom.study.predict"), "CHUNK_CELLS", 300)
+    table.to_csv(tmp_path / "new.csv", index=False)
+    table.rename(columns={"id": "who"}).to_csv(tmp_path / "renamed.csv", index=False)
+    for name, options in (("new.csv", {}), ("renamed.csv", {"id": "who"})):
+        fw.predict(model, tmp_path / name, tmp_path / "out.csv", horizon=4, **options)
+        found = pd.read_csv(tmp_path / "out.csv")["risk"]
+        np.testing.assert_allclose(found, model.predict_table(table, 4)["risk"])

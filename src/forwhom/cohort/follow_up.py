@@ -8,10 +8,11 @@ import pandas as pd
 from forwhom.cohort import coding
 from forwhom.cohort.codes import WEIGHTS, screen_codes
 from forwhom.cohort.layout import Layout
+from forwhom.cohort.order import row_order
 from forwhom.cohort.repeats import COPY, check_unnamed_people, exact_copies
 from forwhom.cohort.roles import choose_columns, kept_rows, read_weights
 from forwhom.cohort.spell_roles import SpellRoles
-from forwhom.cohort.spells import Spells, row_hashes
+from forwhom.cohort.spells import Spells
 from forwhom.cohort.times import check_alike, days_since_first, is_calendar, time_since
 from forwhom.core.design import Design
 from forwhom.core.errors import InputError
@@ -48,7 +49,7 @@ def read_spells(
     flags = [k * coding.flags(table[roles.event], c) for k, c in enumerate(causes, start=1)]
     event = np.sum(flags, axis=0)
     if not roles.id:
-        subject = _ranks_by_content(table, roles, features, [event, start, stop])
+        subject = _ranks_by_content(table, roles, features, [start, stop, event])
     faults = {
         COPY: copies,
         "identifier missing": subject < 0,
@@ -76,7 +77,7 @@ def read_spells(
 
 
 def read_moments(
-    table: pd.DataFrame, roles: SpellRoles, columns: tuple[Column, ...], entry: float
+    table: pd.DataFrame, roles: SpellRoles, features: Features, entry: float
 ) -> tuple[np.ndarray, np.ndarray, Features]:
     """Rows to forecast from, read as `read_spells` reads them, but with no need of outcomes.
 
@@ -93,7 +94,7 @@ def read_moments(
     elif roles.begins in table.columns:  # a lone date does not say when follow-up began
         start = time_since(table, roles.begins, roles.origin)
     rows = np.flatnonzero(~np.isnan(start))
-    rows, features = _known_by_then(Features.like(columns, table), roles, rows, subject, start)
+    rows, features = _known_by_then(features, roles, rows, subject, start)
     return rows, start[rows].clip(min=min(entry, 0)), features
 
 
@@ -120,9 +121,8 @@ def _ranks_by_content(
     table: pd.DataFrame, roles: SpellRoles, features: Features, outcomes: list[np.ndarray]
 ) -> np.ndarray:
     """Numbers for people who have no identifier, which the order of the rows does not change."""
-    design = (table[name] for name in (roles.weights, roles.cluster, roles.strata) if name)
-    keys = [*(pd.factorize(each, sort=True)[0] for each in design), row_hashes(features), *outcomes]
-    return np.argsort(np.lexsort(keys))
+    design = [table[name] for name in (roles.weights, roles.cluster, roles.strata) if name]
+    return np.argsort(row_order(features.select(sorted(features.names)), [*design, *outcomes]))
 
 
 def _times(table: pd.DataFrame, name: str, roles: SpellRoles, subject: np.ndarray) -> np.ndarray:

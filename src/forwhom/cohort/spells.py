@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-import pandas as pd
 
 from forwhom.core.design import Design
 from forwhom.data.features import Features
@@ -100,14 +99,3 @@ class Spells:
         edges = np.r_[-np.inf, times, np.inf]
         start, stop = parts.start.clip(min=edges[period]), parts.stop.clip(max=edges[period + 1])
         return replace(parts, start=start, stop=stop, event=parts.event * (stop == parts.stop))
-
-
-def row_hashes(features: Features) -> np.ndarray:
-    """A number that tells rows apart by their covariates, in whatever order the columns come."""
-    hashes = np.zeros(len(features), np.uint64)
-    for name in sorted(features.names):
-        # In single precision, a number is the same after a trip through a text file.
-        values = (features[name].clip(-1e38, 1e38) + 0.0).astype(np.float32)
-        values[np.isnan(values)] = np.inf
-        hashes = pd.util.hash_array(hashes ^ pd.util.hash_array(values))
-    return hashes

@@ -53,8 +53,9 @@ PLACES = {
     "HazardBooster": "hazard.booster.HazardBooster",
     "HazardGrid": "hazard.grid.Binning",
     "LogHazard": "hazard.model.LogHazard",
-    "Recipe": "hazard.boosting.Recipe",
+    "Recipe": "hazard.recipes.Recipe",
     "SpellRoles": "cohort.spell_roles.SpellRoles",
+    "Surface": "hazard.surface.Surface",
     "TimeGrid": "hazard.grid.TimeGrid",
 }
 # The fitted attributes that have an entry for each training row, and are left out of a file.

@@ -110,7 +110,8 @@ def _knots(time: TimeGrid, start: float, stop: float) -> np.ndarray:
 def _hazards(models: Sequence[Hazard], features: Features, knots: np.ndarray) -> np.ndarray:
     """Causes by rows by the steps between the knots."""
     time = models[0].time
-    bins, first, last = time.bin_of(knots[1:]), *time.bin_of(knots[[0, -1]]).tolist()
+    bins = time.bin_of(knots[1:])
+    first, last = int(bins[0]), int(bins[-1])
     rates = np.array([model.in_bins(features, first, last) for model in models])
     return time.continuous(rates[..., bins - first], bins)
 

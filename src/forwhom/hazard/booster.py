@@ -13,7 +13,7 @@ from forwhom.cohort.bins import MAX_BINS
 from forwhom.cohort.fitting import one_per_row, remember_columns
 from forwhom.cohort.follow_up import read_spells
 from forwhom.cohort.spell_roles import SpellRoles
-from forwhom.cohort.spells import Spells, row_hashes
+from forwhom.cohort.spells import Spells
 from forwhom.core.arguments import check_count
 from forwhom.core.errors import ForwhomWarning, InputError
 from forwhom.core.parallel import serial_blas
@@ -28,10 +28,11 @@ from forwhom.hazard.levels import time_column
 from forwhom.hazard.model import LogHazard
 from forwhom.hazard.profiles import Bootstrap, Profile
 from forwhom.hazard.ratios import HazardRatios, hazard_ratios
+from forwhom.hazard.recipes import PUBLISHED, REGULARISED, Recipe
 from forwhom.hazard.rows import Rows
 from forwhom.hazard.trees import MAX_DEPTH
 
-_RECIPES = {"regularised": boosting.REGULARISED, "published": boosting.PUBLISHED}
+_RECIPES = {"regularised": REGULARISED, "published": PUBLISHED}
 _MAX_TREES, _MOST_RATIOS = 100_000, 10
 
 
@@ -154,6 +155,7 @@ class HazardBooster(HazardForecasts):
         self.models_ = tuple(each.model for each in tuned)
         self.max_depth_, self.n_trees_ = tuned[0].depth, tuned[0].n_trees
         self.recipe_, self.tuning_ = tuned[0].recipe, boosting.tuning_table(tuned[0])
+        self.blend_ = tuned[0].shares
         self.n_subjects_, self.n_events_ = spells.n_subjects, spells.n_events
         self.event_hashes_ = _event_hashes(spells)
         self.events_digest_ = int(self.event_hashes_.sum())
@@ -274,7 +276,7 @@ class HazardBooster(HazardForecasts):
         least = max(5, -(-min_cell // 2))  # so that every side, of two corners, is safe to name
         return find_interactions(self._spells(rows), check, least, self._seed())
 
-    def _recipe(self) -> boosting.Recipe:
+    def _recipe(self) -> Recipe:
         if self.max_depth is not None:
             check_count("max_depth", self.max_depth, 1, MAX_DEPTH)
         if self.n_trees is not None:
@@ -291,7 +293,6 @@ class HazardBooster(HazardForecasts):
             growth=replace(recipe.growth, learning_rate=self.learning_rate),
             depths=recipe.depths if self.max_depth is None else (int(self.max_depth),),
             counts=recipe.counts if self.n_trees is None else (int(self.n_trees),),
-            rival=recipe.rival if self.max_depth is None and self.n_trees is None else None,
         )
 
     def _tune(self, spells: Spells) -> list[boosting.Tuned]:
@@ -324,9 +325,12 @@ class HazardBooster(HazardForecasts):
 
 
 def _event_hashes(spells: Spells) -> np.ndarray:
+    """A number for each event, from its time and covariates."""
     ended = np.flatnonzero(spells.event == 1)
-    times = pd.util.hash_array(spells.stop[ended].astype(np.float32))
-    return row_hashes(spells.features.take(ended)) ^ times
+    values = np.c_[spells.features.take(ended).values, spells.stop[ended]].clip(-1e38, 1e38)
+    # In single precision, a number is the same after a trip through a text file.
+    table = pd.DataFrame(values + 0.0, dtype=np.float32).fillna(np.inf)
+    return pd.util.hash_pandas_object(table, index=False).to_numpy()
 
 
 def _read(

@@ -1,7 +1,7 @@
-"""Recipes for a boosted hazard, and the choice of depth and tree count by cross-validation."""
+"""Fitting a hazard by a recipe, with depth, tree count and blend chosen by cross-validation."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import product
 
 import numpy as np
@@ -11,47 +11,22 @@ from forwhom.cohort.bins import Bins
 from forwhom.cohort.spells import Spells
 from forwhom.core.parallel import parallel_map
 from forwhom.core.seeds import derive
+from forwhom.hazard import blend
 from forwhom.hazard.grid import Binning, TimeGrid, by_name
 from forwhom.hazard.model import LogHazard
+from forwhom.hazard.products import with_products
+from forwhom.hazard.recipes import QUICK, Recipe
 from forwhom.hazard.rows import Rows
-from forwhom.hazard.smooth import fit_curves
-from forwhom.hazard.trees import Growth, HeldOut, Run, Tree, with_trees
+from forwhom.hazard.smooth import Curves
+from forwhom.hazard.trees import HeldOut, Run, Tree, with_trees
+
+type Fit = Callable[[Rows], LogHazard]
 
 # With more rows or events than these, two of the folds are enough.
 LARGE_ROWS, LARGE_EVENTS, _LARGE_FOLDS = 300_000, 20_000, 2
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """What may be tried. A `regularised` recipe stops a run that stalls, and averages its folds.
-
-    `doubt` is the held-out log-likelihood that a small table can gain by luck. A model that gains
-    no more gives way to a constant, and one that gains little more is drawn towards it. A `rival`
-    is taken instead if it is better beyond that doubt.
-    """
-
-    growth: Growth
-    depths: tuple[int, ...]
-    counts: tuple[int, ...]
-    regularised: bool = True
-    from_curves: bool = True
-    n_folds: int = 5
-    patience: int = 40
-    doubt: float = 5.0
-    rival: Recipe | None = None
-
-
-PUBLISHED = Recipe(
-    Growth(), (1, 2, 3, 4, 5), tuple(range(50, 301, 50)), regularised=False, from_curves=False
-)
-# Curves and random cuts blur a true threshold, so plain trees on every cut get their chance too.
-SHARP = Recipe(
-    Growth(0.15, 20.0, 7.0), (2,), tuple(range(0, 151, 5)), from_curves=False, patience=20
-)
-REGULARISED = Recipe(Growth(0.1, 20.0, 7.0, 2), (1, 2, 4), tuple(range(0, 1001, 5)), rival=SHARP)
-QUICK = Recipe(
-    Growth(0.2, 10.0, 5.0, 4), (2,), tuple(range(0, 151, 5)), n_folds=3, patience=10, doubt=0.0
-)
+# With more events than these, in all and for each slope, the curves' lines are as good as Cox's.
+_FEW_EVENTS, _FEW_FOR_A_SLOPE = 1_000, 50
+_SEARCH_COST = 0.25  # of held-out log-likelihood, for each factor of e in the number of trees
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,14 +38,22 @@ class Tuned:
     depth: int
     n_trees: int
     scores: np.ndarray
+    shares: dict[str, float] = field(default_factory=lambda: {"trees": 1.0})
 
 
 def fit_fixed(rows: Rows, recipe: Recipe, depth: int, n_trees: int, seed: int) -> LogHazard:
-    start = fit_curves(rows) if recipe.from_curves else LogHazard.constant(rows)
+    start = _start(rows, recipe)
     if n_trees == 0 or not rows.events.any():
         return start
     run = Run(rows, start, recipe.growth, depth, seed)
     return with_trees(start, [run.grow() for _ in range(n_trees)], recipe.growth, depth)
+
+
+def _start(rows: Rows, recipe: Recipe) -> LogHazard:
+    if not (recipe.from_curves and rows.events.any()):
+        return LogHazard.constant(rows)
+    curves = Curves.fit(rows)
+    return with_products(rows, curves) if recipe.with_products else curves.model()
 
 
 def fit_tuned(
@@ -95,26 +78,32 @@ def fit_tuned(
     if n_folds < 2:
         return Tuned(recipe, LogHazard.constant(rows), depth, 0, scores)
     folds = spells.folds(n_folds, derive(seed, "folds"), cause)[rows.order]
-    recipes = [recipe, recipe.rival] if recipe.rival else [recipe]
-
-    def try_fold(k: int) -> list[_Trial]:
-        train, test = (rows.take(np.flatnonzero(part)) for part in (folds != k, folds == k))
-        return [_trial(train, test, each, derive(seed, "fold", k)) for each in recipes]
-
     is_large = len(rows) > LARGE_ROWS or np.count_nonzero(rows.events) > LARGE_EVENTS
+    simple: dict[str, Fit] = {"constant": LogHazard.constant}
+    if recipe.doubt and len(recipe.counts) > 1 and _has_few_events(rows):
+        typical = blend.typical_values(spells.features, binning)
+        alone = replace(spells, event=(spells.event == cause) * 1)
+        simple["proportional"] = lambda some: blend.proportional(alone, some, typical)
+
+    def try_fold(k: int) -> _Trial:
+        train, test = (rows.take(np.flatnonzero(part)) for part in (folds != k, folds == k))
+        return _trial(train, test, recipe, simple, derive(seed, "fold", k))
+
     tried = min(n_folds, _LARGE_FOLDS) if recipe.regularised and is_large else n_folds
-    by_fold = parallel_map(try_fold, range(tried), n_jobs, "Tuning the hazard model")
-    trials = list(zip(*by_fold, strict=True))
-    tables = [np.array([trial.scores for trial in each]) for each in trials]
+    trials = parallel_map(try_fold, range(tried), n_jobs, "Tuning the hazard model")
     if recipe.regularised:
-        own, *rivals = (table.sum(axis=0).max() for table in tables)
-        k = int(
-            bool(rivals) and rivals[0] > max(own, sum(t.halved for t in trials[0])) + recipe.doubt
-        )
-        return _blend(trials[k], tables[k], rows, recipes[k])
-    d, c = _within_one_error(tables[0], recipe)
+        return _blended(trials, rows, recipe, simple)
+    scores = np.array([trial.scores for trial in trials])
+    d, c = _within_one_error(scores, recipe)
     depth, n_trees = recipe.depths[d], recipe.counts[c]
-    return Tuned(recipe, fit_fixed(rows, recipe, depth, n_trees, seed), depth, n_trees, tables[0])
+    return Tuned(recipe, fit_fixed(rows, recipe, depth, n_trees, seed), depth, n_trees, scores)
+
+
+def _has_few_events(rows: Rows) -> bool:
+    bins = rows.binning.bins
+    slopes = np.sum(np.where(bins.nominal, bins.sizes - 1, 1))
+    most = min(max(_FEW_EVENTS, _FEW_FOR_A_SLOPE * slopes), LARGE_EVENTS)
+    return bool(np.count_nonzero(rows.events) <= most)
 
 
 def tuning_table(tuned: Tuned) -> pd.DataFrame:
@@ -139,19 +128,24 @@ def fit_quick(
 
 @dataclass(frozen=True, eq=False)
 class _Trial:
-    start: LogHazard
+    """One fold's `models` without trees, its trees by depth, and their held-out scores."""
+
+    models: dict[str, LogHazard]
+    gains: dict[str, float]
     trees: list[list[Tree]]
     scores: np.ndarray
-    halved: float  # the score of the curves at half strength, for when the full ones overreach
+    held_events: Rows
 
 
-def _trial(train: Rows, test: Rows, recipe: Recipe, seed: int) -> _Trial:
-    start = fit_fixed(train, recipe, 0, 0, seed)
-    models = LogHazard.constant(train), start, start.shrunk(0.5, train)
-    flat, full, half = (model.log_likelihood(test).sum() for model in models)
+def _trial(train: Rows, test: Rows, recipe: Recipe, simple: dict[str, Fit], seed: int) -> _Trial:
+    start = _start(train, recipe)
+    models = {name: fit(train) for name, fit in simple.items()} | {"smooth": start}
+    totals = {name: model.log_likelihood(test).sum() for name, model in models.items()}
+    gains = {name: total - totals["constant"] for name, total in totals.items()}
     runs = [_run(train, test, start, recipe, depth, seed) for depth in recipe.depths]
-    scores = [full - flat + path[np.minimum(recipe.counts, len(path) - 1)] for _, path in runs]
-    return _Trial(start, [trees for trees, _ in runs], np.array(scores), half - flat)
+    paths = np.array([path[np.minimum(recipe.counts, len(path) - 1)] for _, path in runs])
+    held_events = test.take(np.flatnonzero(test.events))
+    return _Trial(models, gains, [trees for trees, _ in runs], gains["smooth"] + paths, held_events)
 
 
 def _run(
@@ -177,19 +171,43 @@ def _best(table: np.ndarray) -> tuple[int, int]:
     return int(d), int(c)
 
 
-def _blend(trials: Sequence[_Trial], scores: np.ndarray, rows: Rows, recipe: Recipe) -> Tuned:
-    """The mean of the folds' models. They differ in rows and in cuts tried, so it beats a refit."""
-    # Trees pay a little for being among many settings that were tried.
-    d, c = _best(scores.sum(axis=0) - recipe.doubt / 20 * np.log1p(recipe.counts))
-    depth, n_trees, gain = recipe.depths[d], recipe.counts[c], scores[:, d, c].sum()
-    share, is_free = 1.0, len(recipe.counts) > 1
-    if is_free and (halved := sum(trial.halved for trial in trials)) > gain:
-        share, n_trees, gain = 0.5, 0, halved
-    if is_free and gain <= recipe.doubt:
-        return Tuned(recipe, LogHazard.constant(rows), depth, 0, scores)
-    models = [with_trees(t.start, t.trees[d][:n_trees], recipe.growth, depth) for t in trials]
-    share *= 1 - recipe.doubt / gain if is_free else 1
-    return Tuned(recipe, LogHazard.mean(models).shrunk(share, rows), depth, n_trees, scores)
+def _blended(trials: Sequence[_Trial], rows: Rows, recipe: Recipe, simple: dict[str, Fit]) -> Tuned:
+    """The folds' models differ in rows and in cuts tried, so their mean beats a refit."""
+    scores = np.array([trial.scores for trial in trials])
+    searched = scores.sum(axis=0) - _SEARCH_COST * np.log1p(recipe.counts)
+    d, c = _best(searched)
+    depth, n_trees = recipe.depths[d], recipe.counts[c]
+    by_fold = [dict(trial.models) for trial in trials]
+    for t, models in zip(trials, by_fold, strict=True):
+        models["trees"] = with_trees(models["smooth"], t.trees[d][:n_trees], recipe.growth, depth)
+    shares = {"trees": 1.0}
+    if len(recipe.counts) > 1:
+        gains = {name: sum(t.gains[name] for t in trials) for name in trials[0].gains}
+        gains |= {"trees": searched[d, c]} if n_trees else {}
+        shares = _shares(trials, by_fold, gains, recipe.doubt * ("proportional" in simple))
+    even = [1 / len(trials)] * len(trials)
+    parts = [
+        simple[name](rows) if name in simple else blend.mean([m[name] for m in by_fold], even)
+        for name in shares
+    ]
+    model = blend.mean(parts, list(shares.values())).levelled(rows)
+    return Tuned(recipe, model, depth, n_trees, scores, shares)
+
+
+def _shares(
+    trials: Sequence[_Trial],
+    by_fold: list[dict[str, LogHazard]],
+    gains: dict[str, float],
+    doubt: float,
+) -> dict[str, float]:
+    held = [trial.held_events for trial in trials]
+    hazards = [
+        [models[name].at(rows.exposure.stop, rows.cells) for name in gains]
+        for models, rows in zip(by_fold, held, strict=True)
+    ]
+    scores = np.array([gain + doubt * (name == "proportional") for name, gain in gains.items()])
+    shares = blend.shares(scores, np.log(np.hstack(hazards)), np.hstack([r.events for r in held]))
+    return dict(zip(gains, shares.tolist(), strict=True))
 
 
 def _within_one_error(scores: np.ndarray, recipe: Recipe) -> tuple[int, int]:

@@ -4,23 +4,23 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from forwhom.cohort import coding
-from forwhom.cohort.fitting import row_labels
+from forwhom.cohort.fitting import TableEstimator, row_labels
 from forwhom.cohort.follow_up import read_moments
 from forwhom.cohort.spell_roles import SpellRoles
+from forwhom.cohort.times import is_calendar
 from forwhom.core.errors import InputError
 from forwhom.core.questions import note
-from forwhom.data.features import Column, Features, as_table
+from forwhom.data.features import Features, as_table
 from forwhom.files.cells import level_text
 from forwhom.hazard import answers
 from forwhom.hazard.grid import TOLERANCE, TimeGrid
 from forwhom.hazard.model import LogHazard
 
 
-class HazardForecasts(BaseEstimator):
+class HazardForecasts(TableEstimator):
     """The methods of `HazardBooster` that need no outcomes.
 
     Each gives NaN for times at which nobody was followed. Times are in the unit of the fit, which
@@ -28,7 +28,6 @@ class HazardForecasts(BaseEstimator):
     """
 
     models_: tuple[LogHazard, ...]
-    columns_: tuple[Column, ...]
     causes_: tuple[str, ...]
     roles_: SpellRoles
     horizon_: float
@@ -45,7 +44,7 @@ class HazardForecasts(BaseEstimator):
         cause : optional
             The value of the event that is meant.
         """
-        position, cells = self._position(cause), self.models_[0].binning.cells(self._features(X))
+        position, cells = self._position(cause), self.models_[0].binning.cells(self._new_rows(X))
         times = as_times(t, "t", len(cells) if len(cells) != 1 else None)
         cells = np.broadcast_to(cells, (len(times), cells.shape[1]))
         near = TOLERANCE * np.ptp(self._time.edges)
@@ -68,7 +67,7 @@ class HazardForecasts(BaseEstimator):
         cause : optional
             The value of the event that is meant.
         """
-        position, features = self._position(cause), self._features(X)
+        position, features = self._position(cause), self._new_rows(X)
         start = as_times(self._landmark(landmark), "landmark", len(features))
         length = as_times(self.horizon_ if horizon is None else horizon, "horizon", len(features))
         if (length < 0).any():
@@ -181,16 +180,19 @@ class HazardForecasts(BaseEstimator):
         frame = pd.DataFrame({"time": times, "hazard": hazard, "horizon": 0, "risk": risk}, rows)
         return frame.reindex(range(len(labels))).assign(horizon=horizon).set_axis(labels)
 
+    def looks_back(self, table: pd.DataFrame) -> bool:
+        """Whether `predict_table` reads such a row together with the same person's earlier ones."""
+        roles = self.roles_
+        if roles.begins not in table.columns:
+            return False
+        return bool(roles.visit or (is_calendar(table[roles.begins]) and not roles.origin))
+
     @property
     def _time(self) -> TimeGrid:
         return self.models_[0].time
 
-    def _features(self, X: Any) -> Features:
-        check_is_fitted(self, "models_")
-        return Features.like(self.columns_, X)
-
     def _moments(self, table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray, Features]:
-        return read_moments(table, self.roles_, self.columns_, self._time.edges[0])
+        return read_moments(table, self.roles_, self._new_rows(table), self._time.edges[0])
 
     def _landmark(self, given: Any) -> Any:
         return self._time.edges[0] if given is None else given
@@ -203,7 +205,7 @@ class HazardForecasts(BaseEstimator):
         return 0 if cause is None else self.causes_.index(level_text(cause))
 
     def _incidence(self, X: Any, times: Any, landmark: Any, causes: Any) -> pd.DataFrame:
-        features, times = self._features(X), as_times(times, "times")
+        features, times = self._new_rows(X), as_times(times, "times")
         (start,) = as_times(self._landmark(landmark), "landmark", 1)
         if landmark is not None and (times < start).any():
             raise InputError(

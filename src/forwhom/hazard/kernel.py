@@ -45,6 +45,13 @@ class Splitting(NamedTuple):
     learning_rate: float
 
 
+def everywhere(n_covariates: int, depth: int) -> np.ndarray:
+    """The box that holds every row, with room for `depth` conditions."""
+    box = np.tile(np.array([0, 0, ANY], np.int32), (depth + 2, 1))
+    box[:2, 0] = n_covariates + 1, n_covariates
+    return box
+
+
 def _fetch(array: np.ndarray, index: Any) -> None:
     """Ask the processor to load an element early. Scattered rows otherwise wait on memory."""
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from forwhom.cohort.spells import Spells
+from forwhom.core.auc import linearized_auc
 from forwhom.core.design import Design
 from forwhom.core.estimate import Estimate, estimates_frame
 from forwhom.core.result import Result
@@ -76,25 +77,9 @@ def brier(window: Window, risk: np.ndarray, design: Design) -> Estimate:
 
 def auc(window: Window, risk: np.ndarray, folds: np.ndarray, design: Design) -> Estimate:
     """The chance that a case was given more risk than a non-case by the same fold's model."""
-    weights, ahead = window.weights * design.weights, np.full(len(risk), 0.5)
-    for fold in np.unique(folds):
-        for side, sign in ((window.is_case, 1), (~window.is_case, -1)):
-            these, others = side & (folds == fold), ~side & (folds == fold)
-            if weights[others].any():
-                ahead[these] = _share_below(sign * risk, weights, these, others)
-    value, of_cases = design.linearize(ahead, window.weights * window.is_case)
-    _, of_others = design.linearize(ahead, window.weights * ~window.is_case)
-    return design.estimate(value, of_cases + of_others).within(0, 1)
-
-
-def _share_below(
-    values: np.ndarray, weights: np.ndarray, these: np.ndarray, others: np.ndarray
-) -> np.ndarray:
-    """For each of these, the weighted share of the others that is lower. Ties count half."""
-    order = np.argsort(values[others])
-    ranked, mass = values[others][order], np.r_[0, np.cumsum(weights[others][order])]
-    low, high = (mass[np.searchsorted(ranked, values[these], side)] for side in ("left", "right"))
-    return (low + high) / (2 * mass[-1])
+    cases, controls = window.weights * window.is_case, window.weights * ~window.is_case
+    value, influence = linearized_auc(risk, cases, controls, design, folds)
+    return design.estimate(value, influence).within(0, 1)
 
 
 def concordant_pairs(

@@ -1,6 +1,5 @@
-"""A fitted log hazard: one curve for each covariate and for time, plus the steps of the trees."""
+"""A fitted log hazard: a curve for each column, surfaces for some pairs, and the trees' steps."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,6 +8,7 @@ from forwhom.data.features import Features
 from forwhom.hazard import kernel
 from forwhom.hazard.grid import Binning, TimeGrid
 from forwhom.hazard.rows import Rows, column_codes, scratch
+from forwhom.hazard.surface import Surface
 
 _BLOCK = 200_000  # pieces at a time, so that they stay in cache while every box is applied
 
@@ -22,6 +22,7 @@ class LogHazard:
     boxes: np.ndarray
     steps: np.ndarray
     gains: np.ndarray
+    surfaces: tuple[Surface, ...] = ()
 
     @classmethod
     def additive(cls, binning: Binning, curves: np.ndarray, gains: np.ndarray) -> LogHazard:
@@ -36,21 +37,11 @@ class LogHazard:
         curves[-1] = np.log((rows.events.sum() or 0.5) / at_risk)
         return cls.additive(rows.binning, curves, np.zeros(len(sizes)))
 
-    @classmethod
-    def mean(cls, models: Sequence[LogHazard]) -> LogHazard:
-        return cls(
-            models[0].binning,
-            np.mean([model.curves for model in models], axis=0),
-            np.concatenate([model.boxes for model in models]),
-            np.concatenate([model.steps for model in models]) / len(models),
-            np.mean([model.gains for model in models], axis=0),
-        )
-
-    def shrunk(self, share: float, rows: Rows) -> LogHazard:
-        """With this share of its departure from a constant, and expecting the rows' events."""
-        model = replace(self, curves=share * self.curves, steps=share * self.steps)
-        model.curves[-1] += np.log((rows.events.sum() or 0.5) / model.expected(rows).sum())
-        return model
+    def levelled(self, rows: Rows) -> LogHazard:
+        """Raised or lowered so as to expect the rows' events."""
+        curves = self.curves.copy()
+        curves[-1] += np.log((rows.events.sum() or 0.5) / self.expected(rows).sum())
+        return replace(self, curves=curves)
 
     @property
     def time(self) -> TimeGrid:
@@ -94,15 +85,21 @@ class LogHazard:
             pieces = kernel.Pieces(
                 codes, origin, mass.ravel(), factor, mass.sum(axis=1), np.zeros(n)
             )
-            kernel.apply(pieces, self.boxes, self.steps, *scratch(n))
+            self._interact(pieces)
             hazard[block] = mass * factor[:, None]
         return hazard
 
     def pieces(self, rows: Rows) -> kernel.Pieces:
         """The events expected in each piece of the rows."""
         pieces = rows.pieces(rows.offset + self.covariate_curves(rows.codes), self.time_curve)
-        kernel.apply(pieces, self.boxes, self.steps, *scratch(len(rows)))
+        self._interact(pieces)
         return pieces
+
+    def _interact(self, pieces: kernel.Pieces) -> None:
+        for surface in self.surfaces:
+            surface.apply(pieces)
+        mask, chosen = scratch(len(pieces.factor))
+        kernel.apply(pieces, self.boxes, self.steps, mask, chosen)
 
     def expected(self, rows: Rows) -> np.ndarray:
         """The events expected in each row, weighted."""

@@ -49,7 +49,7 @@ def hazard_ratios(
     names = list(dict.fromkeys([*shown, *ranked]))
     sizes = np.cumsum([len(spells.features.column(name).levels or "ab") - 1 for name in names])
     room = min(spells.n_events / _EVENTS_PER_TERM, _MOST_TERMS)
-    names = sorted(names[: max(len(shown), np.searchsorted(sizes, room, "right"))])
+    names = sorted(names[: max(len(shown), int(np.sum(sizes <= room)))])
     features = spells.features.select(names)
     indicators = Indicators.fit(features)
     matrix = indicators.transform(features)

@@ -38,9 +38,7 @@ class Run:
         self._cells, self._pieces, self._scale = rows.cells, start.pieces(rows), 1.0
         self._scratch, self._rng = scratch(len(rows)), np.random.default_rng(seed)
         self._rule = _splitting(rows, start, growth)
-        p = rows.cells.shape[1]
-        self._everywhere = np.tile(np.array([0, 0, kernel.ANY], np.int32), (depth + 2, 1))
-        self._everywhere[:2, 0] = p + 1, p
+        self._everywhere = kernel.everywhere(rows.cells.shape[1], depth)
         self._histograms = np.zeros((2**depth, 2, *start.curves.shape))
         everyone = np.arange(len(rows), dtype=np.uint32)
         kernel.tally(self._pieces, rows.cells, self._everywhere, everyone, self._histograms[0])

@@ -97,5 +97,4 @@ def _limits(seen: FollowUp) -> Section:
             "No competing cause was named. If other events, such as other deaths, end follow-up, "
             "then forecast risks are those of a world without them, and are too high."
         )
-    answer = "These are associations and forecasts, not the effects of changing a covariate."
-    return Section("limits", "What this cannot show", [Bullets(items)], [answer])
+    return Section("limits", "What this cannot show", [Bullets(items)])

@@ -13,7 +13,7 @@ from forwhom.hazard.ratios import HazardRatios
 from forwhom.hazard.summary import FollowUp
 from forwhom.report import hazard_figures as figures
 from forwhom.report import style
-from forwhom.report.blocks import Block, Figure, Paragraph, Section, Table
+from forwhom.report.blocks import Block, Figure, Folded, Paragraph, Section, Table
 from forwhom.report.hazard_terms import Terms
 from forwhom.report.numbers import listing, number, p_phrase, p_value, percent
 
@@ -38,18 +38,23 @@ def importance(model: Any, predicts: bool) -> Section:
     if not predicts:
         text = "The model did not clearly beat a constant hazard, so what follows may be chance."
         blocks.insert(0, Paragraph(text, kind="warning"))
-    return Section("importance", "What matters", blocks, [answer] * predicts, _fitting(model))
+    answer = f"{answer} " * predicts + "These are associations, not the effects of a change."
+    return Section("importance", "What matters", blocks, [answer], _fitting(model))
 
 
 def _fitting(model: Any) -> list[str]:
     trees = f"{model.n_trees_} trees of depth {model.max_depth_}" if model.n_trees_ else "no trees"
-    curved = model.recipe_.from_curves and model.importance_.any()
-    start = "additive smooth curves" if curved else "a constant"
+    start = "smooth curves and interactions of pairs" if model.recipe_.from_curves else "a constant"
     chosen = ", as chosen by cross-validation over people" if len(model.tuning_) else ""
-    return [
+    methods = [
         "The log hazard was boosted on the exact likelihood for time-varying covariates (Wang and "
         f"others, 2020), from {start}, with {trees}{chosen}."
     ]
+    simpler = {"proportional": "ridge proportional hazards", "constant": "a constant"}
+    shares = {words: model.blend_.get(name, 0) for name, words in simpler.items()}
+    if parts := [f"{words} ({percent(share)})" for words, share in shares.items() if share >= 0.01]:
+        methods.append(f"It was averaged with {listing(parts)}, by their held-out likelihood.")
+    return methods
 
 
 def ratios(found: HazardRatios, n_covariates: int) -> Section:
@@ -152,11 +157,16 @@ def interactions(found: Interactions) -> Section:
         )
         height = style.rows_height(len(found.ranking[:10]))
         draw = partial(figures.draw_ranking, found)
-        blocks.append(Figure("interaction-ranking", "Candidate interactions", draw, note, height))
+        figure = Figure("interaction-ranking", "Candidate interactions", draw, note, height)
+        blocks.append(Folded("How the pairs were ranked", [figure]))
     methods = [
         "Interactions were ranked on half of the people by their departure from an additive log "
         "hazard, and checked on the other half by regression with robust standard errors."
     ]
     return Section(
-        "interactions", "Interactions", blocks, answers[:2], methods * bool(found.checks)
+        "interactions",
+        "Interactions",
+        blocks,
+        [" ".join(answers[:2])],
+        methods * bool(found.checks),
     )

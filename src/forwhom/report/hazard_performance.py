@@ -56,7 +56,7 @@ def section(validation: Validation, seen: FollowUp, terms: Terms) -> Section:
         "calibration were for landmark forecasts with covariates held, weighted by the inverse "
         "chance of remaining in follow-up given the covariates."
     ]
-    return Section("performance", "Performance on new people", blocks, answers, methods)
+    return Section("performance", "Performance on new people", blocks, [" ".join(answers)], methods)
 
 
 def _forecasts(validation: Validation, seen: FollowUp, terms: Terms) -> list[Block]:

@@ -39,6 +39,8 @@ CHUNK_CELLS = 2_000_000
 FLAGS = ["unseen_categories", "out_of_range"]
 _WHAT = "an output of forwhom predict"
 
+type Chunk = tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]  # identifiers, covariates and flags
+
 
 @dataclass
 class Predicted:
@@ -121,12 +123,35 @@ def predict(
 def _parts(
     model: Any, source: Any, options: PredictOptions, counts: Predicted
 ) -> Iterator[pd.DataFrame]:
+    for names, people, flags in _whole_histories(model, _chunks(model, source, options, counts)):
+        with warnings.catch_warnings(action="ignore", category=UnfamiliarValuesWarning):  # counted
+            answers = _answers(model, people, options.horizon)
+        if clash := [name for name in names if name in [*answers, *FLAGS]]:
+            raise InputError(
+                f"The output has a column {clash[0]!r} of its own. Choose another --id."
+            )
+        yield pd.concat([names, answers, flags], axis=1)
+
+
+def _whole_histories(model: Any, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+    """The chunks as they come, or all as one if a row's answer rests on rows anywhere else."""
+    for chunk in chunks:
+        _, people, _ = chunk
+        if getattr(model, "id_column_", None) in people and model.looks_back(people):
+            parts = zip(chunk, *chunks, strict=True)
+            names, people, flags = (pd.concat(each, ignore_index=True) for each in parts)
+            chunk = names, people, flags
+        yield chunk
+
+
+def _chunks(model: Any, source: Any, options: PredictOptions, counts: Predicted) -> Iterator[Chunk]:
     table = Table(source, options, [column.name for column in model.columns_])
     stored = {column: _stored_name(column.name, table.names) for column in model.columns_}
     ids = options.id or _identifiers(model, [n for n in table.names if n not in stored.values()])
     times = _time_columns(model, table.names)
     require_columns(table.names, [*stored.values(), *ids, *filter(None, [options.origin])])
-    table.choose([*stored.values(), *ids, *times.values()])
+    person = _person_column(model, table.names, options)
+    table.choose([*stored.values(), *ids, *times.values(), *filter(None, [person])])
     used = [*stored.values(), *times.values()]
     table.changes = {k: each for k, each in table.changes.items() if k is None or k in used}
     for chunk in table.chunks(CHUNK_CELLS // len(table.positions)):
@@ -137,17 +162,13 @@ def _parts(
             people[name] = _tidied(table, chunk[found], counts)
         if people[list(times)].isna().all().any():  # gaps alone do not say that they are dates
             people[list(times)] = np.nan
+        if person:
+            people[model.id_column_] = _verbatim(chunk[person])
         names = pd.DataFrame({name: _verbatim(chunk[name]) for name in ids})
         if not ids:
             names = pd.DataFrame({"row": counts.rows + 1 + np.arange(len(features))})
         counts.rows += len(features)
-        with warnings.catch_warnings(action="ignore", category=UnfamiliarValuesWarning):  # counted
-            answers = _answers(model, people, options.horizon)
-        if clash := [name for name in ids if name in [*answers, *FLAGS]]:
-            raise InputError(
-                f"The output has a column {clash[0]!r} of its own. Choose another --id."
-            )
-        yield pd.concat([names, answers, flags], axis=1)
+        yield names, people, flags
     if counts.rows:
         check_matched([table])
 
@@ -167,6 +188,15 @@ def _stored_name(name: str, names: Sequence[str]) -> str:
 
 def _identifiers(model: Any, names: Sequence[str]) -> list[str]:
     return [n for n in names if n == getattr(model, "id_column_", None) or ID_NAME.search(n)]
+
+
+def _person_column(model: Any, names: Sequence[str], options: PredictOptions) -> str | None:
+    """For a model of follow-up, the column that says whose row it is: its own, or else --id."""
+    if (known := getattr(model, "id_column_", None)) is None:
+        return None
+    if (name := _stored_name(known, names)) in names:
+        return name
+    return options.id[0] if len(options.id) == 1 else None
 
 
 def _time_columns(model: Any, names: Sequence[str]) -> dict[str, str]:
