@@ -5,8 +5,8 @@ from scipy.special import expit
 
 import forwhom as fw
 from forwhom.core.estimate import Estimate
+from forwhom.effects.benchmarking import with_benchmarks
 from forwhom.effects.sensitivity import EValues, e_value, hidden_confounding
-from forwhom.effects.yardsticks import with_benchmarks
 
 QUICK = {"outcome_model": "linear", "propensity_model": "linear", "n_jobs": 1}
 

@@ -3,9 +3,12 @@
 from dataclasses import dataclass
 from typing import Any
 
+import pandas as pd
+
+from forwhom.core.result import Result
 from forwhom.core.seeds import derive
+from forwhom.effects.benchmarking import with_benchmarks
 from forwhom.effects.sensitivity import Sensitivity, hidden_confounding
-from forwhom.effects.yardsticks import with_benchmarks
 from forwhom.report import sensitivity as report
 from forwhom.report.blocks import Section
 from forwhom.report.wording import Wording
@@ -13,12 +16,15 @@ from forwhom.study.analysis import Analysis
 from forwhom.study.part import for_each_contrast
 
 
-@dataclass(frozen=True, eq=False)
-class HiddenConfounding:
+@dataclass(frozen=True, eq=False, repr=False)
+class HiddenConfounding(Result):
     """A `randomised` study gave its chance of treatment, and has no confounder to benchmark."""
 
     result: Sensitivity
     randomised: bool
+
+    def to_frame(self) -> pd.DataFrame:
+        return self.result.to_frame()
 
     def to_dict(self) -> dict[str, Any]:
         result, e_values = self.result, self.result.e_values
