@@ -11,11 +11,11 @@ from harness import publish, simulate
 from scipy import special
 
 from forwhom.data import simulate as designs
-from forwhom.effects.heterogeneity import variation_test
 from forwhom.study import groups, policies, prepare
 from forwhom.study.options import AnalyzeOptions
 from forwhom.subgroups.causal_tree import causal_tree
 from forwhom.subgroups.compare import group_effects
+from forwhom.subgroups.variation import variation_test
 
 POPULATION = 50_000
 

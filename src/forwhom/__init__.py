@@ -12,7 +12,7 @@ lazy from forwhom.core.model_file import load, save
 lazy from forwhom.effects.causal_forest import CausalForest
 lazy from forwhom.effects.comparison import compare_learners
 lazy from forwhom.effects.curves import targeting_curves
-lazy from forwhom.effects.heterogeneity import calibration, linear_projection, variation_test
+lazy from forwhom.effects.heterogeneity import calibration, linear_projection
 lazy from forwhom.effects.learners import DMLLearner, DRLearner, ForestDML
 lazy from forwhom.effects.risk import RiskModel, auroc, risk_against_response
 lazy from forwhom.effects.sensitivity import hidden_confounding
@@ -26,6 +26,7 @@ lazy from forwhom.policy.tree import PolicyTree
 lazy from forwhom.policy.value import compare_policies
 lazy from forwhom.study.analyze import analyze
 lazy from forwhom.study.describe import describe
+lazy from forwhom.study.emulate import emulate
 lazy from forwhom.study.hazard import analyze_hazard
 lazy from forwhom.study.predict import predict
 lazy from forwhom.study.scan import scan
@@ -34,6 +35,7 @@ lazy from forwhom.subgroups.causal_tree import causal_tree
 lazy from forwhom.subgroups.compare import effects_by_baseline_risk, group_effects
 lazy from forwhom.subgroups.profiles import effect_along, effect_quintiles
 lazy from forwhom.subgroups.scan import scan_subsets
+lazy from forwhom.subgroups.variation import variation_test
 
 __version__ = VERSION
 __all__ = [
@@ -63,6 +65,7 @@ __all__ = [
     "effect_along",
     "effect_quintiles",
     "effects_by_baseline_risk",
+    "emulate",
     "explain",
     "group_effects",
     "hidden_confounding",

@@ -1,13 +1,12 @@
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 import pytest
 from known_scores import known_scores, old_in_a_or_c
 from numpy.testing import assert_allclose, assert_array_equal
 
 from forwhom import InputError
-from forwhom.effects.heterogeneity import calibration, linear_projection, variation_test
+from forwhom.effects.heterogeneity import calibration, linear_projection, sequential_effects
 
 sm = pytest.importorskip("statsmodels.api")
 
@@ -58,30 +57,17 @@ def test_a_constant_prediction_has_no_slope():
     assert found.differences is None and found.p_value == 1
 
 
-def test_the_headline_finds_variation_only_where_modifiers_show_it():
-    table, scores = known_scores(1500, old_in_a_or_c)
-    assert variation_test(scores, table, n_jobs=1).p_value < 1e-4
-    assert variation_test(scores, table, ["noise", "crp"], n_jobs=1).p_value > 0.05
-    assert variation_test(scores, pd.DataFrame({"same": [1] * 1500}), n_jobs=1).p_value == 1
-
-
 def test_a_folds_ranking_owes_nothing_to_its_own_or_later_outcomes():
     table, scores = known_scores(600, old_in_a_or_c)
-    first = variation_test(scores, table, n_jobs=1)
-    outcome = np.where(first.folds >= 2, -scores.outcome, scores.outcome)
+    first, folds = sequential_effects(scores, table, n_jobs=1)
+    outcome = np.where(folds >= 2, -scores.outcome, scores.outcome)
     changed = replace(scores, outcome=outcome, expected=scores.expected[::-1])
-    second = variation_test(changed, table, n_jobs=2)
-    assert_array_equal(first.predicted[first.folds <= 2], second.predicted[first.folds <= 2])
-    assert (first.predicted != second.predicted)[first.folds > 2].all()
-
-
-def test_the_headline_is_uniform_under_a_constant_effect():
-    studies = (known_scores(250, lambda _: 1.0, seed) for seed in range(40))
-    p = np.array([variation_test(scores, table, n_jobs=1).p_value for table, scores in studies])
-    assert (p < 0.05).sum() <= 5 and 0.38 < p.mean() < 0.62
+    second = sequential_effects(changed, table, n_jobs=2)[0]
+    assert_array_equal(first[folds <= 2], second[folds <= 2])
+    assert (first != second)[folds > 2].all()
 
 
 def test_covariates_of_other_people_are_refused():
     table, scores = known_scores(100, old_in_a_or_c)
     with pytest.raises(InputError, match="50 rows"):
-        variation_test(scores, table[:50])
+        sequential_effects(scores, table[:50])

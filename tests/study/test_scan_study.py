@@ -7,16 +7,16 @@ import pandas as pd
 import pytest
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
-from stages import prepared
 
 import forwhom as fw
 from forwhom.cli import main
 from forwhom.data import simulate
 from forwhom.report.disclosure import Disclosure
 from forwhom.report.scans_published import shown_excesses
-from forwhom.report.wording import Wording
-from forwhom.study import scans
+from forwhom.study import for_whom, prepare, scans
+from forwhom.study.analysis import Analysis
 from forwhom.study.options import AnalyzeOptions
+from forwhom.study.part import run_parts, sections_of
 from forwhom.subgroups.scan_findings import Unusual
 from forwhom.subgroups.scan_published import Excess
 
@@ -53,7 +53,7 @@ def test_the_effect_scan_confirms_the_true_subgroup_only(study):
     assert str(found.rule) == "sex is F and site is a" and found.towards == "harm"
     assert found.confirmed and found.effect.lower < 0.35 < found.effect.upper
     assert not any(each.confirmed for each in study.scans if each.treatment == "idle")
-    assert study.treatments["idle"].stage.whole.modifiers.names == ["frail", "sex", "site", "age"]
+    assert set(study.treatments["idle"].sample.modifiers.names) == {"frail", "sex", "site", "age"}
 
 
 def test_published_scans_tell_frailty_from_harm(study):
@@ -73,7 +73,7 @@ def test_the_output_folder_holds_the_fixed_keys_and_every_figure(study, tmp_path
     excess = entries[2]["excess"]["subgroup"]
     assert excess["baseline_risk"] + excess["remainder"] == pytest.approx(excess["risk_difference"])
     figures = {path.stem for path in (tmp_path / "figures").iterdir()}
-    assert {"scan-harmful", "unusual-idle-overlap", "balance-idle", "propensity-idle"} <= figures
+    assert {"subgroups", "unusual-idle-overlap", "balance-idle", "propensity-idle"} <= figures
     assert "High risk is not harm" in (tmp_path / "report.html").read_text()
 
 
@@ -172,7 +172,7 @@ def test_awkward_small_studies_give_a_clean_report(options, tmp_path):
         ({"method": "tess"}, "no 'tess'"),
         ({"method": "cass", "outcome": "age"}, "need an event"),
         ({"method": "cass", "towards": "both", "replicates": 19}, "39 or more"),
-        ({"rows": 150}, "too few to find a subgroup"),
+        ({"rows": 70}, "too few to find a subgroup"),
     ],
 )
 def test_bad_input_is_refused(options, message):
@@ -197,13 +197,14 @@ def test_the_part_of_analyze_serves_every_kind_of_study(kind):
         table["t"], table["y"] = np.exp(table.y / 2), (rng.random(n) < 0.9) * 1
         options |= {"time": "t", "horizon": 4, "better": "lower"}
     chosen = AnalyzeOptions.parse(options | {"jobs": 1})
-    stage = prepared(table, chosen)
-    arm = stage.whole.cohort.treatment.arms.index("1") if kind == "arms" else 1
-    part = scans.run(stage.contrast(arm))
+    parts = for_whom.PART, scans.PART
+    analysis = run_parts(parts, Analysis(chosen, prepare.adjust(table, chosen)))
+    arm = analysis.sample.cohort.treatment.arms.index("1") if kind == "arms" else 1
+    part = analysis.found["scans"][arm - 1]
     found = next(each for each in part.findings if each.towards == "benefit")
     assert found.confirmed and "group is a" in str(found.rule)
     assert found.treatment == ("w = 1" if kind == "arms" else "w")
-    [section] = part.sections(Wording.of(stage.whole.cohort).contrast(arm))
+    [section] = sections_of(parts, analysis)
     assert any("group is a" in answer for answer in section.answers)
 
 

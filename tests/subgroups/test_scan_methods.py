@@ -8,9 +8,9 @@ from forwhom.cohort.rules import Rule
 from forwhom.core.design import Design
 from forwhom.core.estimate import Estimate
 from forwhom.data.features import Features
-from forwhom.subgroups.scan_effect import EffectScan
 from forwhom.subgroups.scan_findings import Finding, HeldOut, Unusual, confirm, corrected
 from forwhom.subgroups.scan_published import PUBLISHED, PublishedScan
+from forwhom.subgroups.variation import variation_test
 
 
 def study(seed, n=6000, effect=0.0, frailty=0.0, known=True, weights=None):
@@ -26,17 +26,22 @@ def study(seed, n=6000, effect=0.0, frailty=0.0, known=True, weights=None):
     return Features.of(X), aipw_scores(y, w, model, pair, design, bounds=(0, 1)), inside
 
 
+def found(features, scores):
+    return variation_test(scores, features, n_jobs=1).subgroups
+
+
 @pytest.mark.parametrize("sign", [1, -1])
 def test_the_effect_scan_finds_the_effect_and_not_the_frail(sign):
     features, scores, inside = study(0, effect=0.25 * sign, frailty=0.3)
-    assert np.array_equal(EffectScan(features, scores).find(sign, 0).mask(features), inside)
-    swapped = EffectScan(features, scores.contrast(0, 1))
-    assert np.array_equal(swapped.find(-sign, 0).mask(features), inside)
+    for each, way in ((scores, sign), (scores.contrast(0, 1), -sign)):
+        [subgroup] = found(features, each)
+        assert np.array_equal(subgroup.facing(way).members(features), inside)
+        assert subgroup.facing(-way) is None
 
 
 def test_frailty_that_the_outcome_model_missed_is_not_taken_for_an_effect():
     features, scores, inside = study(0, effect=0.25, frailty=0.3, known=False)
-    assert np.array_equal(EffectScan(features, scores).find(1, 0).mask(features), inside)
+    assert np.array_equal(found(features, scores)[0].members(features), inside)
 
 
 def test_a_large_study_gives_a_short_rule_even_with_a_poor_outcome_model():
@@ -44,37 +49,39 @@ def test_a_large_study_gives_a_short_rule_even_with_a_poor_outcome_model():
     x, w = rng.normal(size=(n, 6)), rng.integers(0, 2, n) * 1.0
     y = rng.normal(size=n) + x[:, 1] + w * (2 * (x[:, 0] > 0) + 0.25 * x[:, 1:].sum(axis=1))
     scores = aipw_scores(y, w, np.tile([0.0, 1.0], (n, 1)), np.full((n, 2), 0.5), Design.of(n))
-    assert str(EffectScan(Features.of(x), scores).find(1, 0)) == "x0 is 0 or more"
+    assert str(found(x, scores)[0].facing(1).rule) == "x0 is 0 or more"
 
 
 def test_people_of_no_weight_have_no_say():
     features, _, inside = study(0)
-    scores = study(0, effect=0.4, weights=~inside * 7.0)[1]
-    rule = EffectScan(features, scores, penalty=3).find(1, 0)
-    assert rule is None
+    pair = (study(0, effect=effect, weights=~inside * 7.0)[1] for effect in (0.0, 0.4))
+    without, with_effect = (variation_test(scores, features, n_jobs=1) for scores in pair)
+    assert with_effect.p_value == without.p_value
 
 
 def test_a_rule_with_too_few_people_is_not_judged():
     features, scores, _ = study(0, effect=0.3)
-    rule, few = EffectScan(features, scores).find(1, 0), np.arange(100)
+    rule, few = found(features, scores)[0].rule, np.arange(100)
     assert confirm(rule, features.take(few), scores.take(few), 11) is None
     held_out = confirm(rule, features, scores, 11)
     assert held_out.difference.lower < 0.3 < held_out.difference.upper
 
 
 def test_corrections_count_the_tests_made_and_the_treatments():
-    def finding(towards, z, unusual=None):
+    def finding(towards, z):
         e = Estimate.from_se(z or 0, 1)
         held_out = z and HeldOut(Rule(), 50, 100, e, e, e)
-        return Finding("w", "effect", towards, Rule(), held_out, unusual)
+        return Finding(
+            "w", "cass", towards, Rule(), held_out, Unusual(50, 0.001, None, None, 0, None)
+        )
 
-    raw = Estimate.from_se(2.5, 1).p_above_zero()
-    alone = corrected([finding("benefit", None), finding("harm", 2.5)], -1, 1)
-    assert [each.p_value for each in alone] == pytest.approx([raw, 1])
-    both = corrected([finding("benefit", 2.5), finding("harm", 2.5)], -1, 3)
-    assert (both[0].towards, both[0].p_value) == ("harm", pytest.approx(6 * raw))
+    raw = Estimate.from_se(3, 1).p_value
+    alone = corrected([finding("harm", 3), finding("benefit", None)], -1, 1)
+    assert [each.effect_p_value for each in alone] == pytest.approx([raw, 1])
+    both = corrected([finding("harm", 3), finding("benefit", 3)], -1, 3)
+    assert (both[0].towards, both[0].effect_p_value) == ("harm", pytest.approx(6 * raw))
     assert both[0].confirmed and not both[1].confirmed
-    [frail] = corrected([finding("harm", 0.5, Unusual(50, 0.001, None, None, 0, None))], -1, 4)
+    [frail] = corrected([finding("harm", 0.5)], -1, 4)
     assert frail.p_value == pytest.approx(0.004) and not frail.confirmed
 
 

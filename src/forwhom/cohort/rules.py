@@ -49,6 +49,10 @@ class Condition:
             return "missing"
         return f"{allowed}, or missing" if self.missing else allowed
 
+    @property
+    def has_alternatives(self) -> bool:
+        return " or " in self.describe_values().replace(" or more", "")
+
     def _allowed_range(self) -> str | None:
         low, high = number_text(self.low), number_text(self.high)
         if self.low >= self.high:
@@ -89,7 +93,12 @@ class Rule:
         return inside
 
     def __str__(self) -> str:
-        return " and ".join(map(str, self.conditions)) or "everyone"
+        texts = [str(each) for each in self.conditions]
+        if len(texts) > 1:
+            # Without brackets, "A or B and C" could be read in two ways.
+            pairs = zip(texts, self.conditions, strict=True)
+            texts = [f"({text})" if each.has_alternatives else text for text, each in pairs]
+        return " and ".join(texts) or "everyone"
 
     def __repr__(self) -> str:
         return f"Rule({str(self)!r})"

@@ -76,6 +76,14 @@ def band_multiplier(covariance: np.ndarray, df: float, seed: int = 0) -> float:
     return float(special.stdtrit(df, level))
 
 
+def less_bias(estimate: float, se: float, bias: float, df: float) -> Estimate:
+    """An estimate that was picked for standing out, less what that is expected to have added.
+
+    The correction is about as uncertain as it is large, so its square joins the variance.
+    """
+    return Estimate.from_se(estimate - bias, np.hypot(se, bias), df)
+
+
 def _correlation_axes(covariance: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Standard errors, and the spread and direction of each axis of the correlation matrix."""
     se = np.sqrt(np.diag(covariance).clip(min=0))

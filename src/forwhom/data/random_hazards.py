@@ -43,7 +43,7 @@ def _switch(rng: np.random.Generator, x: np.ndarray) -> Term:
 
 def _stop(rng: np.random.Generator, x: np.ndarray) -> Term:
     """An effect that stops, or starts, at a time."""
-    is_on = (_TIMES < rng.uniform(0.2, 0.65) * END) == (rng.random() < 0.7)
+    is_on = (rng.uniform(0.2, 0.65) * END > _TIMES) == (rng.random() < 0.7)
     return random_terms(rng, x, 1, bent=0.5, paired=0)[:, 0], is_on * 1.0
 
 

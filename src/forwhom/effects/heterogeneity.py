@@ -1,4 +1,4 @@
-"""Does the effect vary? The headline test, the calibration test and the linear projection."""
+"""Checks of variation by a fitted model: a held-out ranking, calibration and the projection."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -13,13 +13,12 @@ from forwhom.cohort.fitting import one_per_row
 from forwhom.cohort.indicators import Indicators
 from forwhom.core.design import Design
 from forwhom.core.errors import InputError
-from forwhom.core.estimate import Estimate, estimates_frame
+from forwhom.core.estimate import ALPHA, Estimate, estimates_frame
 from forwhom.core.multiplicity import Correction, correct
 from forwhom.core.parallel import parallel_map, serial_blas
 from forwhom.core.regression import INTERCEPT, Regression, least_squares
 from forwhom.core.result import Result
 from forwhom.core.seeds import derive, generator
-from forwhom.core.weighted import standardise
 from forwhom.data.features import Features
 from forwhom.forest.grow import Binned, grow
 
@@ -28,31 +27,11 @@ TRAINING_ROWS = (20, 40_000)  # too few to learn from, and enough that more woul
 MIN_PEOPLE = 30  # who must differ from the rest in a term, for its robust error to hold
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class VariationTest(Result):
-    """`slope` is the rise in the true effect along the ranking, on a scale of no other use.
-
-    `predicted` holds each person's effect by a model of the earlier `folds`: NaN in the first.
-    """
-
-    slope: Estimate
-    predicted: np.ndarray
-    folds: np.ndarray
-
-    @property
-    def p_value(self) -> float:
-        """One-sided: only a ranking that is right, not one that is upside down, is evidence."""
-        return self.slope.p_above_zero() if self.slope.se > 0 else 1.0
-
-    def to_frame(self) -> pd.DataFrame:
-        return pd.DataFrame({"p_value": [self.p_value]}, ["the effect is the same for everyone"])
-
-
 @serial_blas()
-def variation_test(
+def sequential_effects(
     scores: Scores, X: Any, modifiers: Any = None, *, seed: int = 0, n_jobs: int | None = -1
-) -> VariationTest:
-    """Rank each fold by a model of the folds before it, and test whether the rankings are right.
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each person's effect by a model of the folds before theirs, NaN in the first; and the folds.
 
     Each fold's evidence is then new, so it adds up as if from separate studies. In ordinary
     cross-validation the folds would vouch for one another. `modifiers` are names among `X`.
@@ -61,7 +40,7 @@ def variation_test(
     features, design = Features.of(X), scores.design
     one_per_row(scores.outcome, features, "scores")
     along = features.select(modifiers or features.names)
-    y, w = scores.residuals()
+    w = scores.residuals()[1]
     folds, informs = design.folds(FOLDS, derive(seed, "order")), (w != 0) & (design.weights > 0)
 
     def predict(fold: int) -> np.ndarray:
@@ -72,16 +51,10 @@ def variation_test(
         training = (features.take(rows), scores.outcome[rows], w[rows], design.weights[rows])
         return _learn_effects(*training, along.take(folds == fold), derive(seed, "model", fold))
 
-    predicted, priority = np.full(len(y), np.nan), np.zeros(len(y))
-    later = range(1, FOLDS)
+    predicted, later = np.full(len(w), np.nan), range(1, FOLDS)
     for fold, effects in zip(later, parallel_map(predict, later, n_jobs), strict=True):
-        rows = folds == fold
-        predicted[rows] = effects
-        # A model of more folds ranks better, about as the root of their number.
-        priority[rows] = np.sqrt(fold) * _standardised(effects, (design.weights * w * w)[rows])
-    terms = np.column_stack([w, w * priority])
-    fit = least_squares(terms, y, design, ("mean", "slope"), informs & (folds > 0))
-    return VariationTest(fit.estimates.get("slope", Estimate.from_se(0, 0)), predicted, folds)
+        predicted[folds == fold] = effects
+    return predicted, folds
 
 
 def _learn_effects(
@@ -105,13 +78,6 @@ def _learn_effects(
     forest = grow(binned, y, design, treatment=w, n_trees=120, **work).trees
     linear = fit_learner("linear", along, y / w, Design.of(len(w), weights * w * w), seed)
     return (forest.predict(new, 1).estimate + linear.predict(new)) / 2
-
-
-def _standardised(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Centred, of unit spread, with its tails drawn in so that no few people decide the test."""
-    if not weights.any() or np.ptp(values) <= 1e-9 * abs(values).max():
-        return np.zeros(len(values))
-    return standardise(values.clip(*np.quantile(values, [0.01, 0.99])), weights)[2]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -159,6 +125,9 @@ class Projection(Result):
     fit: Regression
     steps: dict[str, float]
     corrected_p: dict[str, float]
+
+    def stands_out(self, name: str) -> bool:
+        return self.corrected_p[name] < ALPHA
 
     def to_frame(self) -> pd.DataFrame:
         return self.fit.to_frame().assign(corrected_p=pd.Series(self.corrected_p, dtype=float))

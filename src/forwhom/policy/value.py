@@ -1,6 +1,6 @@
 """What would happen under a policy, and whether any rule beats treating everyone alike."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,14 +12,28 @@ from forwhom.adjust.scores import Scores
 from forwhom.core.design import Design
 from forwhom.core.errors import InputError
 from forwhom.core.estimate import ALPHA, Estimate, estimates_frame
-from forwhom.core.multiplicity import romano_wolf
+from forwhom.core.multiplicity import less_bias, romano_wolf
 from forwhom.core.parallel import serial_blas
 from forwhom.core.result import Result
 from forwhom.policy.tree import action_costs
 
-CURRENT, NO_ONE, COIN = "Current practice", "Treat no one", "Coin flip"
+CURRENT, NO_ONE, EVERYONE, COIN = "Current practice", "Treat no one", "Treat everyone", "Coin flip"
 # A gain that rests on fewer people or clusters than this cannot be confirmed.
 MIN_PEOPLE, MIN_CLUSTERS = 20, 5
+
+
+@dataclass(frozen=True)
+class Searched:
+    """What rules owe to a search of the very people who value them.
+
+    `bias` gives, for a rule's name and an estimate's influence, what picking that rule added to the
+    estimate. `choices` counts the forms that a rule could have taken besides. No rule's p-value is
+    below the search's own `p_value`, so none is recommended unless the effect is shown to vary.
+    """
+
+    p_value: float
+    bias: Callable[[str, np.ndarray], float]
+    choices: Mapping[str, int]
 
 
 @dataclass(frozen=True)
@@ -65,6 +79,10 @@ class PolicyComparison(Result):
     costs: tuple[float, ...]
     budget: float | None
 
+    @property
+    def has_clear_lead(self) -> bool:
+        return self.lead.lower > 0
+
     def __getitem__(self, name: str) -> Policy:
         return {policy.name: policy for policy in self.policies}[name]
 
@@ -88,6 +106,7 @@ def compare_policies(
     budget: float | None = None,
     alpha: float = ALPHA,
     seed: int = 0,
+    searched: Searched | None = None,
 ) -> PolicyComparison:
     """Value each rule beside current practice and the policies that ignore covariates.
 
@@ -117,7 +136,9 @@ def compare_policies(
         return sorted(names, key=lambda name: -np.mean(design.weights * rewards[name]))
 
     def gain(name: str, over: str) -> Estimate:
-        return _paired(design, rewards[name] - rewards[over])
+        difference = rewards[name] - rewards[over]
+        # Only people whom two policies treat differently say anything about their difference.
+        return _mean(design, difference, difference != 0, name, searched)
 
     benchmark, rivals = (
         ranked(constants)[0],
@@ -127,7 +148,7 @@ def compare_policies(
         name: Policy(
             name,
             shares[name],
-            design.mean(outcomes[name]).within(*scores.bounds),
+            _mean(design, outcomes[name], None, name, searched).within(*scores.bounds),
             gain(name, benchmark),
             gain(name, rivals[0]) if lotteries else None,
             sum(shares[name][1:]) <= (budget or 1) + 1e-9,
@@ -135,7 +156,10 @@ def compare_policies(
         for name in outcomes
     }
     # A rule must beat every rival, since the data may be wrong about which of them is best.
-    tests = [_beats(design, [rewards[name] - rewards[r] for name in rules], seed) for r in rivals]
+    tests = [
+        _beats(design, {n: (rewards[n] - rewards[r], gain(n, r)) for n in rules}, seed, searched)
+        for r in rivals
+    ]
     p_values = dict(zip(rules, np.max(tests, axis=0).tolist(), strict=True))
     confirmed = [name for name, p in p_values.items() if p < alpha and policies[name].affordable]
     recommended = None
@@ -178,27 +202,46 @@ def _untargeted(arms: tuple[str, ...], budget: float | None) -> tuple[dict[str, 
     """One arm for everyone; and under a budget, each treatment given out by lot."""
     each = np.eye(len(arms))[:, None]
     tails = {k: f": {arm}" if len(arms) > 2 else "" for k, arm in enumerate(arms) if k}
-    constants = {NO_ONE: each[0], **{f"Treat everyone{tail}": each[k] for k, tail in tails.items()}}
+    constants = {NO_ONE: each[0], **{EVERYONE + tail: each[k] for k, tail in tails.items()}}
     if budget is None or budget == 1:
         return constants, {}
     lots = {k: (1 - budget) * each[0] + budget * each[k] for k in tails}
     return constants, {f"Lottery within the budget{tails[k]}": lot for k, lot in lots.items()}
 
 
-def _paired(design: Design, difference: np.ndarray) -> Estimate:
-    """Only people whom two policies treat differently say anything about their difference."""
-    return design.estimate(*design.linearize(difference), difference != 0)
+def _mean(
+    design: Design,
+    values: np.ndarray,
+    where: np.ndarray | None,
+    name: str,
+    searched: Searched | None,
+) -> Estimate:
+    mean, influence = design.linearize(values)
+    se, bias = (
+        np.sqrt(design.covariance(influence)[0, 0]),
+        searched and searched.bias(name, influence),
+    )
+    return less_bias(mean, se, bias or 0.0, design.degrees_of_freedom(where))
 
 
-def _beats(design: Design, differences: list[np.ndarray], seed: int) -> np.ndarray:
-    """Corrected p-values for gains above zero, doubled to agree with two-sided 95% intervals."""
-    if not differences:
+def _beats(
+    design: Design,
+    gains: Mapping[str, tuple[np.ndarray, Estimate]],
+    seed: int,
+    searched: Searched | None,
+) -> np.ndarray:
+    """Corrected p-values for gains above zero, at least doubled to agree with 95% intervals."""
+    if not gains:
         return np.empty(0)
     raw = [
-        _paired(design, each).p_above_zero()
+        gain.p_above_zero()
         if np.count_nonzero(each) >= MIN_PEOPLE and design.count_clusters(each != 0) >= MIN_CLUSTERS
         else 1.0
-        for each in differences
+        for each, gain in gains.values()
     ]
-    covariance = design.covariance(np.transpose([design.linearize(d)[1] for d in differences]))
+    if searched:
+        tries = max(len(gains), 2) * np.array([searched.choices.get(name, 1) for name in gains])
+        return np.clip(tries * raw, searched.p_value, 1.0)
+    influences = [design.linearize(each)[1] for each, _ in gains.values()]
+    covariance = design.covariance(np.transpose(influences))
     return np.minimum(2 * romano_wolf(raw, covariance, seed, one_sided=True), 1.0)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from forwhom.core.estimate import Estimate
 from forwhom.report import style
-from forwhom.report.blocks import Block, Bullets, Figure, Folded, Heading, Paragraph, Section, Table
+from forwhom.report.blocks import Block, Bullets, Figure, Folded, Paragraph, Section, Table
 from forwhom.report.diagrams import draw_tree, heat_map, tree_height
 from forwhom.report.groups import benefit_sign, contrasts_tables, effects_table
 from forwhom.report.numbers import decimals_of, interval, number, p_phrase, percent
@@ -102,13 +102,10 @@ def _draw_across(result: EffectProfile, ax: Any, wording: Wording) -> None:
         panel.set_ylabel("" if k else style.wrap(result.names[0], 30, 2))
 
 
-def section(
-    tree: CausalTree, profiles: Sequence[EffectProfile], alpha: float, wording: Wording
-) -> Section:
-    answer = _verdict(tree, alpha, wording)
-    blocks: list[Block] = [Paragraph(answer)]
+def section(tree: CausalTree, profiles: Sequence[EffectProfile], wording: Wording) -> Section:
+    blocks: list[Block] = [Paragraph(_account(tree))]
     if tree.root.children:
-        blocks += _tree_blocks(tree, wording)
+        blocks.append(Folded("The tree and its groups", _tree_blocks(tree, wording)))
     if profiles:
         how = Paragraph(
             "The discovery people chose these covariates, and the figures are from the "
@@ -119,34 +116,24 @@ def section(
         )
         along = [how, *(block for each in profiles for block in _profile_blocks(each, wording))]
         title = "The effect along the leading covariates"
-        blocks += [Heading(title), *along] if tree.p_value < alpha else [Folded(title, along)]
+        blocks.append(Folded(title, along))
     methods = [
-        "An honest causal tree was grown on the discovery people's scores and pruned by "
-        "cross-validation. Its leaves' effects were estimated on the confirmation people, and "
-        f"compared in pairs with the {tree.leaves.correction.title()} correction."
+        "As a secondary analysis, an honest causal tree was grown on the discovery people's scores "
+        "and pruned by cross-validation. Its leaves' effects were estimated on the confirmation "
+        f"people, and compared in pairs with the {tree.leaves.correction.title()} correction."
     ]
     return Section(
-        "causal-tree", wording.titled("Groups found by a tree"), blocks, [answer], methods
+        "causal-tree", wording.titled("Groups found by a tree"), blocks, [], methods, detail=True
     )
 
 
-def _verdict(tree: CausalTree, alpha: float, wording: Wording) -> str:
+def _account(tree: CausalTree) -> str:
     if not tree.root.children:
-        return "A search for groups with different effects found none that held up."
-    n_groups, p = len(tree.leaves.groups), p_phrase(tree.p_value)
-    if tree.p_value >= alpha:
-        return (
-            f"A causal tree suggested {n_groups} groups, but no difference between them was "
-            f"confirmed on other people ({p})."
-        )
-    clearest = min(tree.leaves.contrasts, key=lambda each: each.difference.p_value)
-    rules, effects = _rules(tree), tree.leaves.effects
-    first, second = (
-        f"{wording.effect(effects[k])} where {rules[k]}" for k in (clearest.first, clearest.second)
-    )
+        return "An honest causal tree, grown on half of the people, kept no split."
     return (
-        f"A causal tree found groups that differ, confirmed on other people ({p}). The effect is "
-        f"{first}; and {second}."
+        f"An honest causal tree, grown on half of the people, made {len(tree.leaves.groups)} "
+        "groups. In the other half, the clearest difference between two of them has "
+        f"{p_phrase(tree.p_value)}. This is supporting detail, and no second verdict."
     )
 
 

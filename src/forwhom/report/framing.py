@@ -74,12 +74,13 @@ def with_split(section: Section, design: Design, test_after: str | None) -> Sect
         name, _, value = test_after.rpartition("=")
         how = f"The people were split into those with {name} up to {value} and those after"
     text = (
-        f"Search enough subgroups and one will stand out by chance. {how}. Patterns are sought "
-        "among the first (the discovery people), and count as confirmed only if they hold among "
-        "the second (the confirmation people), whose outcomes had no part in the search."
+        f"{how}. Models and trees are fitted to the first (the discovery people), and judged on "
+        "the second (the confirmation people), whose outcomes had no part in the fit."
     )
-    blocks = [*section.blocks, Paragraph(text, "How findings are checked.")]
-    return replace(section, blocks=blocks, methods=[f"{how}, for discovery and for confirmation."])
+    blocks = [*section.blocks, Paragraph(text, "How models are checked.")]
+    return replace(
+        section, blocks=blocks, methods=[f"{how}, to fit and to check secondary models."]
+    )
 
 
 def assumptions_section(

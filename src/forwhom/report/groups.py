@@ -7,9 +7,9 @@ import pandas as pd
 
 from forwhom.core.estimate import Estimate
 from forwhom.report import style
-from forwhom.report.blocks import Block, Figure, Heading, Paragraph, Section, Table
+from forwhom.report.blocks import Block, Figure, Section, Table
 from forwhom.report.disclosure import Counts
-from forwhom.report.numbers import listing, p_phrase, p_value
+from forwhom.report.numbers import p_phrase, p_value
 from forwhom.report.plots import draws
 from forwhom.report.wording import NEUTRAL, Wording
 from forwhom.subgroups.compare import MIN_CLUSTERS, MIN_PER_ARM, GroupEffects
@@ -52,6 +52,9 @@ def effects_table(
         notes.append(f"Each arm's column is the {wording.measure} if the whole group had that arm.")
     if result.p_value is not None:
         notes.append(f"Test of equal effects, in this table alone: {p_phrase(result.p_value)}.")
+    if result.trend:
+        step = wording.effect(result.trend)
+        notes.append(f"Test of trend: {step} a group, {p_phrase(result.trend.p_value)}.")
     if result.has_ratios:
         columns["Ratio (95% CI)"] = [group.ratio for group in groups]
         if result.ratio_p_value is not None:
@@ -96,6 +99,7 @@ def as_dict(result: GroupEffects) -> dict[str, Any]:
         "name": result.name,
         "p_value": result.p_value,
         "ratio_p_value": result.ratio_p_value,
+        "trend": result.trend,
         "people": Counts([group.size for group in result.groups]),
         "groups": [
             {"label": g.label, "effect": g.effect, "arm_means": g.means, "ratio": g.ratio}
@@ -106,7 +110,7 @@ def as_dict(result: GroupEffects) -> dict[str, Any]:
     }
 
 
-def _span(result: GroupEffects, link: str, wording: Wording) -> str:
+def span(result: GroupEffects, link: str, wording: Wording) -> str:
     """Such as "from 1 kg (95% CI ...) for men to 3 kg (95% CI ...) for women"."""
     effects = result.effects
     low, *_, high = sorted(effects, key=lambda label: effects[label].estimate)
@@ -115,49 +119,37 @@ def _span(result: GroupEffects, link: str, wording: Wording) -> str:
     )
 
 
-def section(
-    named: Sequence[GroupEffects],
-    corrected_p: Sequence[float],
-    baseline: GroupEffects,
-    alpha: float,
-    wording: Wording,
-) -> Section:
-    blocks: list[Block] = []
-    answers = [_named_verdict(named, corrected_p, alpha)] if named else []
-    methods = []
-    if named:
-        rows = sum(len(result.effects) + 1 for result in named)
-        blocks += [
-            Paragraph(" ".join([answers[0], *_named_details(named, corrected_p, alpha, wording)])),
-            Figure(
-                "named-groups",
-                "The effect in each named group",
-                lambda ax: _draw_many(named, ax, wording),
-                "With 95% intervals. To judge whether groups differ, use the tests below, and not "
-                "whether each interval excludes zero.",
-                style.rows_height(rows),
-            ),
-        ]
-        methods.append(
-            "Effects in prespecified groups were means of the scores, compared by a Wald test for "
-            "each variable (Holm-corrected across variables) and in pairs with the "
-            f"{named[0].correction.title()} correction."
-        )
+def named_section(named: Sequence[GroupEffects], wording: Wording) -> Section:
+    """The detail behind the verdict, which has already said whether these groups differ."""
+    figure = Figure(
+        "named-groups",
+        "The effect in each named group",
+        lambda ax: _draw_many(named, ax, wording),
+        "With 95% intervals. To judge whether groups differ, see the verdict above, and not "
+        "whether each interval excludes zero.",
+        style.rows_height(sum(len(result.effects) + 1 for result in named)),
+    )
+    blocks: list[Block] = [figure]
     for result in named:
-        name = f"groups-{result.name}"
-        blocks.append(effects_table(name, f"The effect by {result.name}", result, wording))
+        name, caption = f"groups-{result.name}", f"The effect by {result.name}"
+        blocks.append(effects_table(name, caption, result, wording, folded=True))
         caption = f"Differences between groups of {result.name}"
         blocks += contrasts_tables(f"{name}-differences", caption, result, wording)
+    methods = [
+        "Effects in prespecified groups were means of the scores, compared by a Wald test for each "
+        "variable and, if its groups were ordered, a test of trend (Holm-corrected across "
+        f"variables), and in pairs with the {named[0].correction.title()} correction."
+    ]
+    return Section("named-groups", wording.titled("Groups chosen in advance"), blocks, [], methods)
+
+
+def baseline_section(baseline: GroupEffects, wording: Wording) -> Section:
     risk = wording.terms.baseline[wording.is_good]
-    verdict = _baseline_verdict(baseline, risk, alpha, wording)
     quarters = (
-        f"People are ranked by the {wording.measure} expected "
-        f"{wording.untreated}, from a "
-        "model that never saw their own outcome."
+        f"People are ranked by the {wording.measure} expected {wording.untreated}, from a model "
+        "that never saw their own outcome."
     )
-    blocks += [
-        *([Heading(f"By {risk}")] if named else []),
-        Paragraph(verdict),
+    blocks: list[Block] = [
         Figure(
             "baseline-risk",
             f"The effect by {risk}",
@@ -170,53 +162,11 @@ def section(
             "baseline-risk-differences", "Differences between quarters", baseline, wording
         ),
     ]
-    methods.append("Effects were also estimated by quartile of the cross-fitted baseline outcome.")
-    if not named or (baseline.p_value is not None and baseline.p_value < alpha):
-        answers.append(verdict)
-    return Section(
-        "named-groups", wording.titled("Groups chosen in advance"), blocks, answers, methods
-    )
+    methods = ["Effects were also estimated by quartile of the cross-fitted baseline outcome."]
+    title = wording.titled(f"The effect by {risk}")
+    return Section("baseline-risk", title, blocks, [], methods, detail=True)
 
 
 def _draw_baseline(result: GroupEffects, ax: Any, wording: Wording) -> None:
     rows = {name: wording.scaled(each) for name, each in result.effects.items()}
     style.forest(ax, rows, wording.effect_label, benefit_sign=wording.benefit_sign)
-
-
-def _named_verdict(
-    named: Sequence[GroupEffects], corrected_p: Sequence[float], alpha: float
-) -> str:
-    pairs = [(r, p) for r, p in zip(named, corrected_p, strict=True) if r.p_value is not None]
-    differ = listing(f"{r.name} ({p_phrase(p)})" for r, p in pairs if p < alpha)
-    alike = listing((f"{r.name} ({p_phrase(p)})" for r, p in pairs if p >= alpha), last="or")
-    untested = listing(result.name for result in named if result.p_value is None)
-    sentences = (
-        differ and f"The effect differs by {differ}.",
-        alike
-        and f"There is no evidence that {'it' if differ else 'the effect'} differs by {alike}.",
-        untested and f"Too few groups of {untested} are large enough to compare.",
-    )
-    return " ".join(filter(None, sentences))
-
-
-def _named_details(
-    named: Sequence[GroupEffects], corrected_p: Sequence[float], alpha: float, wording: Wording
-) -> list[str]:
-    allowing = [f"These p-values allow for testing {len(named)} columns."] * (len(named) > 1)
-    clear = (result for result, p in zip(named, corrected_p, strict=True) if p < alpha)
-    return allowing + [f"By {r.name}, the effect runs {_span(r, 'for', wording)}." for r in clear]
-
-
-def _baseline_verdict(result: GroupEffects, risk: str, alpha: float, wording: Wording) -> str:
-    if result.p_value is None:
-        return f"There are too few people to compare quarters of {risk}."
-    p = p_phrase(result.p_value)
-    if result.p_value >= alpha:
-        verdict = f"There is no evidence that the effect differs by {risk} ({p})."
-    else:
-        span = _span(result, "in the", wording)
-        verdict = f"The effect differs by {risk} ({p}), {span}."
-    if result.ratio_p_value is None:
-        return verdict
-    shown = "differs" if result.ratio_p_value < alpha else "is not shown to differ"
-    return f"{verdict} As a ratio, it {shown} ({p_phrase(result.ratio_p_value)})."

@@ -57,15 +57,6 @@ def individual_section(
     return Section("individual", title, blocks)
 
 
-def too_small_section(reason: str) -> Section:
-    answer = f"This study is too small to look for subgroups: it has {reason}."
-    why = (
-        "A subgroup must be found on some people and confirmed on others, and half of these would "
-        "be too few for either. That is no evidence that the effect is the same for everyone."
-    )
-    return Section("too-small", "For whom does it work?", [Paragraph(f"{answer} {why}")], [answer])
-
-
 def _range(effects: np.ndarray, weights: np.ndarray, wording: Wording, arm: int) -> str:
     low, high = np.quantile(effects, [0.1, 0.9], weights=weights, method="inverted_cdf")
     places = decimals_for(max(abs(low), abs(high)), 2)

@@ -55,10 +55,11 @@ def people_section(studies: Sequence[tuple[Cohort, Estimate, Wording]]) -> Secti
     methods = [
         "Effects were estimated by augmented inverse probability weighting with cross-fitted "
         f"models, adjusting for {covariates}.",
-        "A random two thirds of the people served for discovery, and the rest for confirmation.",
     ]
     if cohort.design.is_weighted or cohort.design.is_clustered or cohort.design.strata.any():
-        methods.append("The split, the estimates and their intervals followed the sampling design.")
+        methods.append(
+            "The searches, the estimates and their intervals followed the sampling design."
+        )
     answers = [
         f"On average among those analysed, {wording.comparison} {wording.change(average)}: "
         f"on this outcome, {wording.verdict(average)}."

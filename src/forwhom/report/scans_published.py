@@ -15,7 +15,7 @@ from forwhom.report.blocks import Block, Figure, Paragraph, Section, Table
 from forwhom.report.disclosure import HIDDEN, Disclosure
 from forwhom.report.numbers import listing, number, p_phrase, p_value, percent
 from forwhom.report.wording import Wording
-from forwhom.subgroups.scan_findings import ALPHA, Finding, Unusual
+from forwhom.subgroups.scan_findings import Finding, Unusual
 from forwhom.subgroups.scan_published import Excess
 
 NAMES = {"cass": "CASS", "mcass": "mCASS", "wcass": "wCASS"}
@@ -95,8 +95,8 @@ def published_section(
         f"Following Ogallo et al. (2021), the treated were scanned against {baselines}. P-values "
         "came from repeating the whole search, baseline included, on shuffled outcomes, and were "
         "corrected for the number of treatments and directions. To tell effect from baseline risk, "
-        "the scan was repeated on the discovery people and its subgroup's doubly robust effect "
-        "was estimated on the confirmation people."
+        "the scan was repeated on a random two thirds of the people, and its subgroup's doubly "
+        "robust effect was estimated on the rest."
     )
     title = "Unusual outcomes among the treated"
     return Section(name, title, blocks, _answers(findings, wording), [methods])
@@ -116,7 +116,7 @@ def _shown(finding: Finding, wording: Wording) -> dict[str, Excess]:
 
 def _answers(findings: Sequence[Finding], wording: Wording) -> list[str]:
     """One for each direction, from the first method that finds something there."""
-    leading = {each.towards: each for each in reversed(findings) if each.p_value <= ALPHA}
+    leading = {each.towards: each for each in reversed(findings) if each.is_unusual}
     answers = [
         f"For {wording.comparison}, {NAMES[each.method]} found treated people with "
         f"{_outcomes(each.towards)} outcomes than expected ({p_phrase(each.p_value)}). "
@@ -157,7 +157,7 @@ def _account(finding: Finding, wording: Wording) -> str:
         )
     p = p_phrase(finding.p_value)
     text = f"The subgroup is no more unusual than what a search finds by chance ({p})."
-    if finding.p_value <= ALPHA:
+    if finding.is_unusual:
         text = (
             f"The subgroup is more unusual than chance allows ({p}). {_meaning(finding, wording)}"
         )

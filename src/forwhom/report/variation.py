@@ -1,4 +1,4 @@
-"""Does the effect vary? The verdict, the checks beside it, and the fifths of predicted benefit."""
+"""Checks of a fitted model: its targeting curves, calibration, fifths and the projection."""
 
 from typing import Any
 
@@ -6,15 +6,14 @@ import numpy as np
 import pandas as pd
 from matplotlib.ticker import PercentFormatter
 
-from forwhom.core.estimate import ALPHA
 from forwhom.effects.curves import TargetingCurves
-from forwhom.effects.heterogeneity import Calibration, Projection, VariationTest
+from forwhom.effects.heterogeneity import Calibration, Projection
 from forwhom.report import style
 from forwhom.report.blocks import Block, Figure, Folded, Heading, Paragraph, Section, Table
 from forwhom.report.diagrams import heat_map
 from forwhom.report.disclosure import HIDDEN
 from forwhom.report.groups import benefit_sign, contrasts_tables, effects_table
-from forwhom.report.numbers import decimals_for, number, p_phrase, p_value
+from forwhom.report.numbers import decimals_for, number, p_value
 from forwhom.report.plots import draws
 from forwhom.report.wording import NEUTRAL, Wording
 from forwhom.subgroups.profiles import Quintiles
@@ -43,7 +42,7 @@ def draw_projection(result: Projection, ax: Any, wording: Wording = NEUTRAL) -> 
         _per(name, result.steps[name]): wording.scaled(result.fit[name].scaled(result.steps[name]))
         for name in clearest
     }
-    colors = [style.BLUE if result.corrected_p[name] < ALPHA else style.GREY for name in clearest]
+    colors = [style.BLUE if result.stands_out(name) else style.GREY for name in clearest]
     label = wording.effect_heading.replace("Effect", "Change in the effect", 1)[: -len(" (95% CI)")]
     style.forest(ax, rows, label, colors=colors, benefit_sign=benefit_sign(wording))
 
@@ -72,34 +71,20 @@ def draw_profile(result: Quintiles, ax: Any) -> None:
     heat_map(ax, shades, texts, list(means.index), list(means.columns))
 
 
-def verdict(test: VariationTest, alpha: float) -> str:
-    p = p_phrase(test.p_value)
-    if test.p_value < alpha:
-        return f"The effect varies from person to person in a way that can be predicted ({p})."
-    allowing = ", allowing for the number of arms" if test.p_value < ALPHA else ""
-    return f"There is no evidence that the effect varies with these covariates ({p}{allowing})."
-
-
 def section(
-    test: VariationTest,
     calibration: Calibration,
     projection: Projection,
     curves: TargetingCurves,
     quintiles: Quintiles,
-    alpha: float,
     selected: bool,
     wording: Wording,
 ) -> Section:
     """`selected` says that the projection has only the covariates that discovery favoured."""
-    answer = verdict(test, alpha)
-    meaning = (
-        "People whom a model of other people expected to gain more did gain more."
-        if test.p_value < alpha
-        else "That does not show it to be the same for everyone: differences in an effect take far "
-        "more people to detect than the effect itself. Read what follows as exploration."
-    )
     blocks: list[Block] = [
-        Paragraph(f"{answer} {meaning}"),
+        Paragraph(
+            "These checks describe how well a fitted model ranks people. They are no second "
+            "verdict."
+        ),
         Figure(
             "targeting-curves",
             "What ranking people by predicted benefit would gain",
@@ -116,16 +101,9 @@ def section(
         *_projection_blocks(projection, selected, wording),
     ]
     title = "Calibration, fifths by predicted benefit and a straight-line summary"
-    blocks += detail if test.p_value < alpha else [Folded(title, detail)]
-    methods = [
-        "Variation in the effect was tested on five sequential folds, each ranked by a causal "
-        "forest and a ridge regression fitted to the earlier folds alone, in a single one-sided "
-        "regression of the centred outcome on the centred treatment and its product with the "
-        "ranking. Calibration, TOC and Qini curves and a best linear projection were secondary."
-    ]
-    return Section(
-        "variation", wording.titled("Variation in the effect"), blocks, [answer], methods
-    )
+    methods = ["Calibration, TOC and Qini curves and a best linear projection were secondary."]
+    heading = wording.titled("How well a model ranks people")
+    return Section("variation", heading, [*blocks, Folded(title, detail)], [], methods, detail=True)
 
 
 def _checks(calibration: Calibration, curves: TargetingCurves, wording: Wording) -> Table:

@@ -5,32 +5,30 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from forwhom.core.estimate import ALPHA
-from forwhom.core.multiplicity import holm
+from forwhom.core.result import Result
 from forwhom.core.seeds import derive
 from forwhom.effects.causal_forest import CausalForest
 from forwhom.report import discovered as discovered_report
 from forwhom.report import groups as report
 from forwhom.report.blocks import Section
 from forwhom.report.wording import Wording
-from forwhom.study.analysis import Analysis, is_split
+from forwhom.study.analysis import Analysis
 from forwhom.study.leading import leading_modifiers, searched_columns, thinned
-from forwhom.study.options import AnalyzeOptions
 from forwhom.study.part import for_each_contrast
-from forwhom.study.stage import Sample, Stage
+from forwhom.study.stage import Stage
 from forwhom.subgroups.causal_tree import CausalTree, causal_tree
-from forwhom.subgroups.compare import GroupEffects, compare_groups, effects_by_baseline_risk
+from forwhom.subgroups.compare import GroupEffects, effects_by_baseline_risk
 from forwhom.subgroups.profiles import EffectProfile, effect_along
-from forwhom.subgroups.ranges import by_column
 
 MOST_COLUMNS = 50
 FOREST_ROWS, FOREST_TREES = 20_000, 1000
 
 
-@dataclass(frozen=True, eq=False)
-class Groups:
-    """`named` is by column, and `corrected_p` allows for the number of columns.
+@dataclass(frozen=True, eq=False, repr=False)
+class Groups(Result):
+    """`named` is by column, and `corrected_p` allows for all else in the verdict.
 
     A study too small to split has no `tree` and no `profiles`.
     """
@@ -38,9 +36,12 @@ class Groups:
     named: dict[str, GroupEffects]
     corrected_p: dict[str, float]
     baseline_risk: GroupEffects
-    alpha: float
     tree: CausalTree | None = None
     profiles: tuple[EffectProfile, ...] = ()
+
+    def to_frame(self) -> pd.DataFrame:
+        tables = [*self.named.values(), self.baseline_risk]
+        return pd.concat([each.to_frame() for each in tables], keys=[each.name for each in tables])
 
     def to_dict(self) -> dict[str, Any]:
         named = {
@@ -50,39 +51,33 @@ class Groups:
         tree = self.tree and {
             **report.as_dict(self.tree.leaves),
             "rules": [str(rule) for rule, _ in self.tree.root.leaves()],
-            "confirmed": self.tree.p_value < self.alpha,
             "recurrence": [vars(each) for each in self.tree.recurrence],
         }
         return {"named": named, "baseline_risk": report.as_dict(self.baseline_risk), "tree": tree}
 
     def sections(self, wording: Wording) -> list[Section]:
-        named = list(self.named.values()), list(self.corrected_p.values())
-        sections = [report.section(*named, self.baseline_risk, self.alpha, wording)]
+        sections = [report.named_section(list(self.named.values()), wording)] if self.named else []
+        sections.append(report.baseline_section(self.baseline_risk, wording))
         if self.tree:
-            sections.append(
-                discovered_report.section(self.tree, self.profiles, self.alpha, wording)
-            )
+            sections.append(discovered_report.section(self.tree, self.profiles, wording))
         return sections
 
 
-def in_advance(sample: Sample, options: AnalyzeOptions, alpha: float = ALPHA) -> Groups:
-    """The groups that need no search, and so no split."""
-    settings = options.correction, derive(options.seed, "groups"), options.min_cell
-    columns = sample.cohort.groups
-    named = {
-        name: compare_groups(
-            sample.scores, by_column(columns, name, min_size=options.min_cell), *settings
-        )
-        for name in columns.names
-    }
-    corrected = holm([1.0 if each.p_value is None else each.p_value for each in named.values()])
-    baseline = effects_by_baseline_risk(sample.scores, *settings)
-    return Groups(named, dict(zip(named, corrected.tolist(), strict=True)), baseline, alpha)
-
-
-def run(stage: Stage) -> Groups:
-    known = in_advance(stage.whole, stage.options, stage.alpha)
-    return replace(known, tree=find_tree(stage), profiles=_profiles(stage))
+def run(analysis: Analysis) -> Groups:
+    options, scores = analysis.options, analysis.sample.scores
+    own = [each for each in analysis.found["verdict"].named if each.contrast + 1 == analysis.arm]
+    baseline = effects_by_baseline_risk(
+        scores,
+        options.correction,
+        derive(options.seed, "groups"),
+        options.min_cell,
+        analysis.target,
+    )
+    named = {each.name: each.effects for each in own}
+    groups = Groups(named, {each.name: each.corrected_p for each in own}, baseline)
+    if analysis.split is None:
+        return groups
+    return replace(groups, tree=find_tree(analysis.stage), profiles=_profiles(analysis.stage))
 
 
 def find_tree(stage: Stage) -> CausalTree:
@@ -114,12 +109,4 @@ def _profiles(stage: Stage) -> tuple[EffectProfile, ...]:
     return tuple(profile for profile in profiles if len(profile.averages.effects) > 1)
 
 
-def _run_part(analysis: Analysis) -> Groups:
-    if is_split(analysis):
-        return run(analysis.stage)
-    return in_advance(analysis.sample, analysis.options, analysis.alpha)
-
-
-PART = for_each_contrast(
-    "groups", _run_part, lambda each: is_split(each) or bool(each.options.groups)
-)
+PART = for_each_contrast("groups", run, lambda each: each.found["verdict"] is not None)

@@ -1,4 +1,4 @@
-"""The model's effect for each person, or why the study has no such model."""
+"""The model's effect for each person."""
 
 from dataclasses import dataclass
 
@@ -7,7 +7,7 @@ import numpy as np
 from forwhom.data.features import Column
 from forwhom.report import framing
 from forwhom.report.blocks import Section
-from forwhom.report.individual import individual_section, too_small_section
+from forwhom.report.individual import individual_section
 from forwhom.study.analysis import Analysis, is_split
 from forwhom.study.part import Entries, Part
 
@@ -39,11 +39,3 @@ def entries(found: Individual, analysis: Analysis) -> Entries:
 
 
 PART = Part("individual", run, sections, entries, is_split, {"importance": {}})
-TOO_SMALL = Part(
-    "too_small",
-    lambda analysis: analysis.too_small or "",
-    lambda reason, analysis: [too_small_section(reason)],
-    lambda reason, analysis: {"too_small": reason},
-    lambda analysis: not is_split(analysis),
-    {"too_small": None},
-)

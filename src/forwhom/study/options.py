@@ -3,9 +3,9 @@
 import csv
 import re
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, ConfigDict, Field, field_validator
+from pydantic import BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 from forwhom.files.reading import Reading
 lazy from forwhom.files.columns import ID_NAME
@@ -43,6 +43,19 @@ def _costs(value: Any) -> Any:
     if isinstance(value, str) and "=" in value:
         return {a.strip(): cost for a, _, cost in (each.rpartition("=") for each in _names(value))}
     return {_text(k): v for k, v in value.items()} if isinstance(value, Mapping) else value
+
+
+def _cuts(value: Any) -> Any:
+    """A mapping of columns to their cuts, or text such as "age=50,65,bmi=30"."""
+    if isinstance(value, Mapping):
+        return {_text(name): _names(cuts) for name, cuts in value.items()}
+    found: dict[str, list[str]] = {}
+    for entry in (part for text in _names(value) for part in split_names(text)):
+        name, _, cut = (each.strip() for each in entry.rpartition("="))
+        if not name and not found:
+            raise ValueError("Write it as COLUMN=A,B")
+        found.setdefault(name or list(found)[-1], []).append(cut)
+    return found
 
 
 def _chance(value: Any) -> Any:
@@ -113,6 +126,9 @@ class ForWhomOptions(Options):
 
     modifiers: Names = Field([], description="Covariates along which the effect may vary.")
     groups: Names = Field([], description="Columns that name subgroups chosen in advance.")
+    cuts: Annotated[dict[str, list[float]], BeforeValidator(_cuts)] = Field(
+        {}, description="Where to cut a number into named groups: age=50,65."
+    )
     correction: Literal["romano-wolf", "holm", "bonferroni"] = Field(
         "romano-wolf", description="How p-values allow for testing many groups."
     )
@@ -125,6 +141,11 @@ class ForWhomOptions(Options):
     rule: str | None = Field(
         None, description="A rule of your own to value: 'age >= 60 and ward = A|C; crp > 100'."
     )
+
+    @model_validator(mode="after")
+    def _cut_columns_are_groups(self) -> Self:
+        self.groups.extend(name for name in self.cuts if name not in self.groups)
+        return self
 
 
 class AnalyzeOptions(EffectOptions, ForWhomOptions):

@@ -1,6 +1,6 @@
-"""Whom to treat: rules learnt on the discovery people, valued on the confirmation people."""
+"""Whom to treat: the advice that follows from the verdict, and policy trees on a split."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,33 +9,59 @@ import pandas as pd
 from forwhom.adjust.arm_scores import ArmScores
 from forwhom.cohort.cohort import Cohort
 from forwhom.core.errors import InputError
-from forwhom.policy.ranking import benefit_threshold, treat_above
+from forwhom.core.result import Result
+from forwhom.core.seeds import derive
+from forwhom.policy.targeting import ScoreRule, without_few
 from forwhom.policy.tree import PolicyTree, action_costs
-from forwhom.policy.value import PolicyComparison, compare_policies
+from forwhom.policy.value import PolicyComparison
 from forwhom.policy.written import follow_rule
 from forwhom.report import policies as report
 from forwhom.report.blocks import Section
 from forwhom.report.wording import Wording
-from forwhom.study.analysis import is_split
+from forwhom.study.advice import BY_SCORE, BY_SUBGROUP, Advice, Choice, advise
+from forwhom.study.analysis import Analysis
+from forwhom.study.for_whom import OWN_RULE, can_search
 from forwhom.study.leading import searched_columns, thinned
 from forwhom.study.options import AnalyzeOptions
 from forwhom.study.part import Part
 from forwhom.study.stage import Sample, Stage
 
-RANKING, OWN = "Treat if benefit", "Your rule"
+RANKING = "Treat if benefit"
 _DOSE = "A rule, cost or budget needs a choice of arms, and this treatment is a dose. Leave it out."
 COLUMNS = {1: 200, 2: 30, 3: 12}  # by depth, how many of the leading modifiers a tree reads
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Policies:
-    """A dose has no `comparison`. The ranking rule treats predicted benefits above `threshold`."""
+@dataclass(frozen=True, eq=False)
+class OnSplit:
+    """Rules learnt on the discovery people, and valued on the confirmation people."""
 
-    stage: Stage
-    comparison: PolicyComparison | None
+    comparison: PolicyComparison
     trees: dict[str, PolicyTree]
-    threshold: float = 0.0
-    overall: PolicyComparison | None = None  # the untargeted policies, which need no split
+    ranking: ScoreRule
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Policies(Result):
+    """A dose has no `advice`, and a small study nothing `on_split`."""
+
+    analysis: Analysis
+    advice: Advice | None = None
+    on_split: OnSplit | None = None
+
+    @property
+    def comparison(self) -> PolicyComparison | None:
+        """Every policy. Those learnt on a split come last, and are never the one recommended."""
+        if self.advice is None or self.on_split is None:
+            return self.advice and self.advice.comparison
+        split = (self.on_split.comparison[name] for name in (*self.trees, RANKING))
+        return replace(self.advice.comparison, policies=(*self.advice.comparison.policies, *split))
+
+    @property
+    def trees(self) -> dict[str, PolicyTree]:
+        return self.on_split.trees if self.on_split else {}
+
+    def to_frame(self) -> pd.DataFrame:
+        return self.comparison.to_frame() if self.comparison else pd.DataFrame()
 
     def __repr__(self) -> str:
         return repr(self.comparison) if self.comparison else "No policies: the treatment is a dose."
@@ -45,41 +71,67 @@ class Policies:
 
         `rule` is text such as "age >= 60 and ward = A|C", a function of the covariates' DataFrame,
         a fitted `PolicyTree`, or one arm for each row of the study's table. Use `everyone` only
-        for a rule that was fixed before you saw any results.
+        for a rule that was fixed before you saw any results. A study with no split uses everyone.
         """
-        sample = self.stage.whole if everyone else self.stage.confirmation
-        return _compare(self.stage, sample, {OWN: _follow(rule, self.stage, sample)})
+        whole, split = self.analysis.adjusted.targeted, self.analysis.split
+        sample = whole if everyone or split is None else split.confirmation
+        rules = {OWN_RULE: _follow(rule, whole.cohort, sample.cohort)}
+        return _choice(self.analysis).compare(sample.scores, rules)
 
     def assign(self, name: str, X: Any) -> np.ndarray:
         """The arm, as a position, that a learnt rule gives each new person."""
-        if name in self.trees:
-            return self.trees[name].predict(X)
-        if name != RANKING or not self.trees:
+        rules: dict[str, Any] = {**self.trees, RANKING: self.on_split and self.on_split.ranking}
+        if self.advice:
+            rules |= {BY_SUBGROUP: self.advice.by_subgroup, BY_SCORE: self.advice.by_score}
+        if rules.get(name) is None:
             raise InputError(f"There is no learnt rule {name!r}. Take a name from the table.")
-        return treat_above(_net_benefits(self.stage, X), self.threshold)
+        return rules[name].predict(X)
 
     def to_dict(self) -> list[dict[str, Any]]:
         if self.comparison is None:
             return []
-        rules = self._descriptions(Wording.of(self.stage.whole.cohort))
-        advice = self.comparison.recommended
+        rules, advice = self._descriptions(self.analysis.wording), self.comparison.recommended
+        halved = {*self.trees, RANKING}
         return [
-            {**each.to_dict(), "recommended": each.name == advice, "rule": rules.get(each.name)}
+            {
+                **each.to_dict(),
+                "recommended": each.name == advice,
+                "rule": rules.get(each.name),
+                "valued_on": "confirmation"
+                if each.name in halved or self._is_later
+                else "everyone",
+            }
             for each in self.comparison.policies
         ]
 
     def sections(self, wording: Wording) -> list[Section]:
-        if self.comparison is None or self.overall is None:
+        if self.advice is None:
             return [report.dose_section()]
         rules = self._descriptions(wording)
-        return [report.section(self.comparison, self.overall, self.trees, rules, wording)]
+        sections = [report.section(self.advice.comparison, rules, self._is_later, wording)]
+        if self.on_split:
+            sections.append(
+                report.trees_section(self.on_split.comparison, self.trees, rules, wording)
+            )
+        return sections
+
+    @property
+    def _is_later(self) -> bool:
+        return self.analysis.found["verdict"].on_later_people
 
     def _descriptions(self, wording: Wording) -> dict[str, str]:
-        options = self.stage.options
-        own = {OWN: f"{options.rule}."} if options.rule else {}
-        trees = {name: report.describe(tree.rules_) for name, tree in self.trees.items()}
-        ranking = report.describe_ranking(self.threshold, bool(options.cost), wording)
-        return {**own, **trees, RANKING: ranking}
+        options, advice = self.analysis.options, self.advice
+        found = {OWN_RULE: f"{options.rule}."} if options.rule else {}
+        if advice and advice.by_subgroup:
+            found[BY_SUBGROUP] = report.describe_subgroups(advice.by_subgroup, wording)
+        scored = {
+            BY_SCORE: advice and advice.by_score,
+            RANKING: self.on_split and self.on_split.ranking,
+        }
+        for name, rule in scored.items():
+            if rule:
+                found[name] = report.describe_ranking(rule.threshold, bool(options.cost), wording)
+        return found | {name: report.describe(tree.rules_) for name, tree in self.trees.items()}
 
 
 def check(cohort: Cohort, options: AnalyzeOptions) -> None:
@@ -96,35 +148,48 @@ def _arms(cohort: Cohort) -> tuple[str, ...]:
     return cohort.treatment.arms
 
 
-def run(stage: Stage) -> Policies:
-    if not isinstance(stage.whole.scores, ArmScores):
-        return Policies(stage, None, {})
-    held, options = stage.confirmation, stage.options
-    found = thinned(stage.discovery, stage.seed("policies"))
-    rules = {OWN: _follow(options.rule, stage, held)} if options.rule else {}
+def run(analysis: Analysis) -> Policies:
+    whole, verdict, options = (
+        analysis.adjusted.targeted,
+        analysis.found["verdict"],
+        analysis.options,
+    )
+    if not isinstance(whole.scores, ArmScores):
+        return Policies(analysis)
+    choice, sample, earlier = _choice(analysis), whole, None
+    if verdict.on_later_people:
+        discovery, sample = analysis.stage.discovery, analysis.stage.confirmation
+        earlier = discovery.scores, discovery.modifiers
+    own = {OWN_RULE: _follow(options.rule, whole.cohort, sample.cohort)} if options.rule else {}
+    own = {name: without_few(arms, options.min_cell) for name, arms in own.items()}
+    advice = advise(verdict, choice, (sample.scores, sample.modifiers), own, earlier)
+    return Policies(analysis, advice, analysis.split and _on_split(analysis.stage, choice))
+
+
+def _choice(analysis: Analysis) -> Choice:
+    cohort, options = analysis.sample.cohort, analysis.options
+    return Choice(
+        analysis.wording.arms,
+        cohort.outcome.benefit_sign,
+        _costs(options.cost, _arms(cohort)),
+        options.budget,
+        options.min_cell,
+        derive(options.seed, "policies"),
+    )
+
+
+def _on_split(stage: Stage, choice: Choice) -> OnSplit:
+    held, found = stage.confirmation, thinned(stage.discovery, stage.seed("policies"))
     trees = {f"Tree of depth {depth}": _tree(stage, found, depth) for depth in COLUMNS}
-    rules |= {name: tree.predict(held.modifiers) for name, tree in trees.items()}
-    benefits = [_net_benefits(stage, sample.cohort.features) for sample in (found, held)]
-    threshold = max(
-        benefit_threshold(each, sample.scores.design.weights, options.budget)
-        for each, sample in zip(benefits, (found, held), strict=True)
-    )
-    rules[RANKING] = treat_above(benefits[1], threshold)
-    rules = {name: _without_few(arms, options.min_cell) for name, arms in rules.items()}
-    overall = _compare(stage, stage.whole, {})
-    return Policies(stage, _compare(stage, held, rules), trees, threshold, overall)
-
-
-def _compare(stage: Stage, sample: Sample, rules: dict[str, np.ndarray]) -> PolicyComparison:
-    return compare_policies(
-        sample.scores,
-        rules,
-        stage.benefit_sign,
-        arms=Wording.of(sample.cohort).arms,
-        cost=_costs(stage.options.cost, sample.cohort.treatment.arms),
-        budget=stage.options.budget,
-        seed=stage.seed("policies"),
-    )
+    rules = {name: tree.predict(held.modifiers) for name, tree in trees.items()}
+    ranking = ScoreRule(stage.effect_models, choice.benefit_sign, choice.costs)
+    for sample in (found, held):
+        effects = ranking.effects(sample.cohort.features)
+        ranking = ranking.within(choice.budget, effects, sample.scores.design.weights)
+    rules[RANKING] = ranking.choose(effects)
+    rules = {name: without_few(arms, choice.min_cell) for name, arms in rules.items()}
+    comparison = replace(choice.compare(held.scores, rules), recommended=None)
+    return OnSplit(comparison, trees, ranking)
 
 
 def _costs(cost: float | dict[str, float], arms: tuple[str, ...]) -> np.ndarray:
@@ -161,21 +226,8 @@ def _tree(stage: Stage, found: Sample, depth: int) -> PolicyTree:
         tree.set_params(budget=own * min(options.budget / other, 0.98))
 
 
-def _net_benefits(stage: Stage, X: Any) -> np.ndarray:
-    effects = np.transpose([model.predict(X) for model in stage.effect_models])
-    costs = _costs(stage.options.cost, stage.whole.cohort.treatment.arms)
-    return stage.benefit_sign * effects - costs[1:]
-
-
-def _without_few(arms: np.ndarray, min_cell: int) -> np.ndarray:
-    """A few people whom a rule singles out get its commonest arm: its figures would expose them."""
-    sizes = np.bincount(arms)
-    return np.where(sizes[arms] < min_cell, sizes.argmax(), arms)
-
-
-def _follow(rule: Any, stage: Stage, sample: Sample) -> np.ndarray:
-    """What a user's rule gives each of these people."""
-    cohort, whole = sample.cohort, stage.whole.cohort
+def _follow(rule: Any, whole: Cohort, cohort: Cohort) -> np.ndarray:
+    """What a user's rule gives each person of the `cohort`, which is part of the `whole`."""
     arms, n_rows = _arms(cohort), len(whole) + sum(n for _, n in whole.left_out)
     if isinstance(rule, str):
         return follow_rule(rule, cohort.features, arms)
@@ -191,9 +243,9 @@ def _follow(rule: Any, stage: Stage, sample: Sample) -> np.ndarray:
 
 PART = Part(
     "policies",
-    lambda analysis: run(analysis.stage),
+    run,
     lambda found, analysis: found.sections(analysis.wording),
     lambda found, analysis: {"policies": found},
-    is_split,
+    can_search,
     {"policies": []},
 )

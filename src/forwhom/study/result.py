@@ -28,11 +28,12 @@ from forwhom.study.shapes import Shapes
 from forwhom.study.stage import Stage
 from forwhom.study.study_file import StudyFile
 from forwhom.study.variation import Variation
+from forwhom.subgroups.variation import Subgroup
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison(Result):
-    """One arm against the reference. The last four are None in a study too small to split."""
+    """One arm against the reference. A study that is too small lacks some of the last four."""
 
     averages: Averages
     sensitivity: HiddenConfounding
@@ -98,6 +99,12 @@ class Study(Published):
     @property
     def heterogeneity(self) -> Variation | None:
         return self.comparisons[0].heterogeneity
+
+    @property
+    def subgroups(self) -> tuple[Subgroup, ...]:
+        """The confirmed subgroups, of every contrast. Empty if there is none."""
+        verdict = self.analysis.found["verdict"]
+        return verdict.subgroups if verdict else ()
 
     @property
     def groups(self) -> Groups | None:

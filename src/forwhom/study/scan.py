@@ -11,12 +11,13 @@ from forwhom.adjust.comparison import PropensityComparison, compare
 from forwhom.adjust.nuisance import Learners
 from forwhom.cohort import coding
 from forwhom.core.errors import InputError
-from forwhom.core.estimate import Estimate
+from forwhom.core.estimate import ALPHA, Estimate
 from forwhom.core.parallel import serial_blas
 from forwhom.core.progress import announce
 from forwhom.core.seeds import derive
 from forwhom.files.columns import require_columns
 from forwhom.files.table import read_table
+from forwhom.report import for_whom
 from forwhom.report.blocks import Report, Section
 from forwhom.report.disclosure import Count
 from forwhom.report.scan_study import adjustment_section, people_section, scan_report
@@ -25,10 +26,12 @@ from forwhom.study import prepare
 from forwhom.study.options import AnalyzeOptions
 from forwhom.study.published import Published, keeps_notes
 from forwhom.study.scan_options import ScanOptions
-from forwhom.study.scans import BOTH, Scans, effect_findings, published_findings
-from forwhom.study.stage import Stage
+from forwhom.study.scans import BOTH, Scans, published_findings
+from forwhom.study.stage import Sample
 from forwhom.study.study_file import StudyFile
-from forwhom.subgroups.scan_findings import Finding
+from forwhom.subgroups.scan_findings import Finding, effect_findings
+from forwhom.subgroups.search import PENALTY, Settings
+from forwhom.subgroups.verdict import TO_SEARCH, Verdict, reach_verdict
 
 # Finding a subgroup among millions takes more evidence than confirming one, so a third confirms.
 PARTS = 3
@@ -36,22 +39,27 @@ PARTS = 3
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Scanned:
-    """One treatment: its propensity models, its people with their scores, and its scans."""
+    """One treatment: its propensity models, its people with their scores, and its scans.
+
+    `verdict` is the effect scan's.
+    """
 
     propensity_models: PropensityComparison
-    stage: Stage
+    sample: Sample
+    verdict: Verdict | None
     scans: Scans
 
     @property
     def average(self) -> Estimate:
-        return self.stage.whole.scores.average()
+        return self.sample.scores.average()
 
     def to_dict(self) -> dict[str, Any]:
-        cohort, models = self.stage.whole.cohort, self.propensity_models
+        cohort, models = self.sample.cohort, self.propensity_models
         return {
             "n": Count(int(cohort.outcome.observed.sum())),
             "left_out": {reason: Count(count) for reason, count in cohort.left_out},
             "average": self.average,
+            **(for_whom.entries(self.verdict, Wording.of(cohort)) if self.verdict else {}),
             "propensity_model": models.chosen,
             "propensity_models": models.candidates,
         }
@@ -80,10 +88,13 @@ class ScanStudy(Published):
         found: list[Section] = []
         checks, people = [], []
         for each in self.treatments.values():
-            cohort = each.stage.whole.cohort
+            cohort = each.sample.cohort
             wording = Wording.of(cohort, self.options.min_cell)
             suffix = f": {wording.treatment}" if len(self.treatments) > 1 else ""
-            found += [replace(s, title=s.title + suffix) for s in each.scans.sections(wording)]
+            own = [for_whom.section(each.verdict, wording)] if each.verdict else []
+            found += [
+                replace(s, title=s.title + suffix) for s in own + each.scans.sections(wording)
+            ]
             checks.append(adjustment_section(each.propensity_models, wording))
             people.append((cohort, each.average, wording))
         return scan_report([people_section(people), *found, *checks], [w for *_, w in people])
@@ -130,7 +141,8 @@ def _scan_one(
 ) -> Scanned:
     options = _as_analysis(name, chosen)
     cohort = prepare.cohort_of(table, options)
-    if reason := prepare.too_small(cohort):
+    too_small = TO_SEARCH.unmet_by if chosen.method == ["effect"] else prepare.too_small
+    if reason := too_small(cohort):
         raise InputError(
             f"The study of {name!r} has {reason}, too few to find a subgroup and confirm it. "
             "Use analyze for the average effect."
@@ -153,14 +165,28 @@ def _scan_one(
     adjusted = prepare.adjust(
         table, options, Learners(comparison.propensity, outcome_model), cohort
     )
-    if adjusted.is_trimmed and (reason := prepare.too_small(adjusted.whole.cohort)):
+    if adjusted.is_trimmed and (reason := too_small(adjusted.whole.cohort)):
         raise InputError(
             f"Overlap is poor: among those who could have had either value of {name!r}, there "
             f"are {reason}, too few to scan. Use analyze to see what sets the arms apart."
         )
-    stage = prepare.split(table, options, adjusted.whole, outcome_model, PARTS)
-    stage = replace(stage, alpha=stage.alpha / len(chosen.treatment))
-    return Scanned(comparison, stage, _scans(stage, chosen))
+    whole, verdict = adjusted.whole, None
+    scans = Scans((), chosen.min_cell)
+    announce("Scanning")
+    if "effect" in chosen.method:
+        verdict, scans = _effect_scan(whole, chosen)
+    if chosen.method != ["effect"]:
+        stage = prepare.split(table, options, whole, outcome_model, PARTS)
+        published, overlaps = published_findings(
+            replace(stage, alpha=ALPHA / len(chosen.treatment)),
+            chosen.method,
+            BOTH if chosen.towards == "both" else (chosen.towards or "harm",),
+            chosen.penalty or 0.0,
+            chosen.min_size,
+            chosen.replicates,
+        )
+        scans = Scans(scans.findings + published, chosen.min_cell, overlaps)
+    return Scanned(comparison, whole, verdict, scans)
 
 
 def _as_analysis(name: str, chosen: ScanOptions) -> AnalyzeOptions:
@@ -170,17 +196,22 @@ def _as_analysis(name: str, chosen: ScanOptions) -> AnalyzeOptions:
     return AnalyzeOptions.parse(shared | {"treatment": name, "exclude": chosen.exclude + unwanted})
 
 
-def _scans(stage: Stage, chosen: ScanOptions) -> Scans:
-    search: dict[str, Any] = {"min_size": chosen.min_size}
-    if chosen.towards:
-        search["directions"] = BOTH if chosen.towards == "both" else (chosen.towards,)
-    if chosen.penalty is not None:
-        search["penalty"] = chosen.penalty
-    announce("Scanning")
-    findings = effect_findings(stage, **search) if "effect" in chosen.method else ()
-    if chosen.method == ["effect"]:
-        return Scans(findings, chosen.min_cell)
-    more, overlaps = published_findings(
-        stage, chosen.method, replicates=chosen.replicates, **search
+def _effect_scan(sample: Sample, chosen: ScanOptions) -> tuple[Verdict, Scans]:
+    """The search of `analyze`, with the 5% shared among the treatments."""
+    settings = Settings(
+        chosen.min_cell,
+        chosen.min_size,
+        PENALTY if chosen.penalty is None else chosen.penalty,
+        1 / len(chosen.treatment),
+        derive(chosen.seed, "search"),
+        chosen.jobs,
     )
-    return Scans(findings + more, chosen.min_cell, overlaps)
+    verdict, cohort = (
+        reach_verdict(sample.scores, sample.modifiers, {}, "all", settings),
+        sample.cohort,
+    )
+    directions = (chosen.towards,) if chosen.towards in ("harm", "benefit") else BOTH
+    findings = effect_findings(
+        cohort.treatment.name, verdict.subgroups, directions, cohort.outcome.benefit_sign
+    )
+    return verdict, Scans(findings, chosen.min_cell)

@@ -1,4 +1,4 @@
-"""Subset scans of one comparison: a part of `analyze`, and the heart of `scan`."""
+"""The findings of scans: the search's subgroups by direction, and the published scans."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -12,13 +12,12 @@ from forwhom.core.estimate import ALPHA
 from forwhom.core.result import Result
 from forwhom.report.blocks import Section
 from forwhom.report.disclosure import Count, Disclosure
-from forwhom.report.scans import effect_section
 from forwhom.report.scans_published import published_section, shown_excesses
 from forwhom.report.wording import Wording
-from forwhom.study.analysis import Analysis, is_split
+from forwhom.study.analysis import Analysis
+from forwhom.study.for_whom import can_search
 from forwhom.study.part import Entries, by_contrast, for_each_contrast
 from forwhom.study.stage import Stage
-from forwhom.subgroups.scan_effect import PENALTY, EffectScan, testable_size
 from forwhom.subgroups.scan_findings import (
     Finding,
     HeldOut,
@@ -26,7 +25,9 @@ from forwhom.subgroups.scan_findings import (
     Unusual,
     confirm,
     corrected,
+    effect_findings,
     sign_of,
+    testable_size,
 )
 from forwhom.subgroups.scan_published import PUBLISHED, Excess, PublishedScan
 
@@ -49,31 +50,20 @@ class Scans(Result):
         return pd.concat([each.to_frame() for each in self.findings], ignore_index=True)
 
     def sections(self, wording: Wording) -> list[Section]:
-        effects = [each for each in self.findings if not each.unusual]
-        sections = [effect_section(effects, wording)] if effects else []
-        if published := [each for each in self.findings if each.unusual]:
-            sections.append(published_section(published, self.overlaps, wording))
-        return sections
+        """The effect scan's findings are the verdict's, and are in its section."""
+        published = [each for each in self.findings if each.unusual]
+        return [published_section(published, self.overlaps, wording)] if published else []
 
 
-def run(stage: Stage) -> Scans:
-    return Scans(effect_findings(stage), stage.options.min_cell)
-
-
-def effect_findings(
-    stage: Stage, directions: Sequence[Towards] = BOTH, penalty: float = PENALTY, min_size: int = 1
-) -> tuple[Finding, ...]:
-    """Search the discovery people, and judge each rule on the confirmation people."""
-    search = stage.discovery
-    scan = EffectScan(search.modifiers, search.scores, penalty, min_size, stage.options.min_cell)
-    findings = []
-    for towards in directions:
-        rule = scan.find(sign_of(towards, stage.benefit_sign), stage.seed("scan", towards))
-        held_out = _confirm(stage, rule)
-        if not (held_out and held_out.difference):
-            rule, held_out = None, None  # a rule that cannot be tested is only a temptation
-        findings.append(Finding(_name(stage), "effect", towards, rule, held_out))
-    return corrected(findings, stage.benefit_sign, _n_comparisons(stage))
+def run(analysis: Analysis) -> Scans:
+    cohort, name = analysis.sample.cohort, analysis.sample.cohort.treatment.name
+    own = [
+        each for each in analysis.found["verdict"].subgroups if each.contrast + 1 == analysis.arm
+    ]
+    if analysis.n_contrasts > 1:
+        name = f"{name} = {cohort.treatment.arms[analysis.arm or 1]}"
+    findings = effect_findings(name, own, BOTH, cohort.outcome.benefit_sign)
+    return Scans(findings, analysis.options.min_cell)
 
 
 def published_findings(
@@ -132,7 +122,9 @@ def _examine(
         passed_over=int(np.sum(whole.scores.received == 1)) - len(whole.rows),
         held_out=check.excess(held_out.rule) if held_out else None,
     )
-    return Finding(_name(stage), whole.method, towards, rule, held_out, unusual)
+    return Finding(
+        stage.whole.cohort.treatment.name, whole.method, towards, rule, held_out, unusual
+    )
 
 
 def _confirm(stage: Stage, rule: Rule | None) -> HeldOut | None:
@@ -142,14 +134,6 @@ def _confirm(stage: Stage, rule: Rule | None) -> HeldOut | None:
 
 def _n_comparisons(stage: Stage) -> int:
     return round(ALPHA / stage.alpha)
-
-
-def _name(stage: Stage) -> str:
-    """The treatment's column, and the arm if there are several."""
-    treatment, received = stage.whole.cohort.treatment, stage.whole.scores.received
-    if stage.whole.scores.in_contrast.all():
-        return treatment.name
-    return f"{treatment.name} = {treatment.arms[int(treatment.values[received == 1][0])]}"
 
 
 def _entry(finding: Finding, disclosure: Disclosure) -> dict[str, Any]:
@@ -195,6 +179,4 @@ def _entries(found: tuple[Scans | None, ...], analysis: Analysis) -> Entries:
     return {**by_contrast([{"scans": each} for each in lists], analysis), "scans": everything}
 
 
-PART = replace(
-    for_each_contrast("scans", lambda analysis: run(analysis.stage), is_split), entries=_entries
-)
+PART = replace(for_each_contrast("scans", run, can_search), entries=_entries)

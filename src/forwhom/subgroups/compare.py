@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from forwhom.adjust.scores import Contrast, Scores, one_contrast
+from forwhom.adjust.scores import Contrast, Scores, Target, one_contrast
 from forwhom.cohort.fitting import one_per_row
-from forwhom.core.estimate import Estimate, estimates_frame
+from forwhom.core.estimate import ALPHA, Estimate, estimates_frame
 from forwhom.core.multiplicity import Correction, correct, joint_test
 from forwhom.core.parallel import serial_blas
 from forwhom.core.result import Result
@@ -49,7 +49,8 @@ class GroupDifference:
 @dataclass(frozen=True, eq=False, repr=False)
 class GroupEffects(Result):
     """`p_value` tests that the effect is the same in all groups, and `ratio_p_value` that the risk
-    ratio is. Each is None where fewer than two groups can be judged.
+    ratio is. Each is None where fewer than two groups can be judged. `trend` is the change in the
+    effect from one group to the next, where three or more have an order.
     """
 
     name: str
@@ -58,6 +59,19 @@ class GroupEffects(Result):
     ratio_p_value: float | None
     contrasts: tuple[GroupDifference, ...]
     correction: Correction
+    trend: Estimate | None = None
+
+    @property
+    def either_p_value(self) -> float | None:
+        """Of any difference or a trend, allowing for the two tests by Simes's rule."""
+        if self.p_value is None or self.trend is None:
+            return self.p_value
+        smaller, larger = sorted((self.p_value, self.trend.p_value))
+        return min(2 * smaller, larger)
+
+    @property
+    def ratios_differ(self) -> bool:
+        return self.ratio_p_value is not None and self.ratio_p_value < ALPHA
 
     @property
     def effects(self) -> dict[str, Estimate]:
@@ -87,12 +101,16 @@ def group_effects(
 
 @serial_blas()
 def effects_by_baseline_risk(
-    scores: Scores, correction: Correction = "romano-wolf", seed: int = 0, min_size: int = 11
+    scores: Scores,
+    correction: Correction = "romano-wolf",
+    seed: int = 0,
+    min_size: int = 11,
+    target: Target = "all",
 ) -> GroupEffects:
     """Effects by quarter of the outcome expected without treatment, from others' outcomes alone."""
     baseline, weights = one_contrast(scores).baseline, scores.design.weights
     grouping = by_rank("Baseline risk", QUARTILES, baseline, scores.folds, weights, seed)
-    return compare_groups(scores, grouping, correction, seed, min_size)
+    return compare_groups(scores, grouping, correction, seed, min_size, target)
 
 
 def compare_groups(
@@ -101,6 +119,7 @@ def compare_groups(
     correction: Correction = "romano-wolf",
     seed: int = 0,
     min_size: int = 11,
+    target: Target = "all",
 ) -> GroupEffects:
     """The grouping must owe nothing to these people's outcomes."""
     scores = one_contrast(scores)
@@ -108,9 +127,9 @@ def compare_groups(
     masks = {
         k: where
         for k in range(len(grouping.labels))
-        if _can_judge(scores, where := grouping.codes == k, arms, min_size)
+        if can_judge(scores, where := grouping.codes == k, arms, min_size)
     }
-    effects = [scores.linearized(where=where) for where in masks.values()]
+    effects = [scores.linearized(target, where) for where in masks.values()]
     df = np.array([scores.degrees_of_freedom(where) for where in masks.values()])
     values = np.array([value for value, _ in effects])
     covariance = _covariance(scores, [influence for _, influence in effects])
@@ -124,10 +143,10 @@ def compare_groups(
             groups[k].label,
             groups[k].size,
             effect.within(*scores.effect_bounds),
-            scores.levels(where=where),
-            scores.ratio(where=where),
+            scores.levels(target, where),
+            scores.ratio(target, where),
         )
-    found = (scores.log_ratio(where=where) for where in masks.values())
+    found = (scores.log_ratio(target, where) for where in masks.values())
     ratios = {j: each for j, each in enumerate(found) if each}
     log_ratios = np.array([value for value, _ in ratios.values()])
     errors = _covariance(scores, [influence for _, influence in ratios.values()])
@@ -139,16 +158,19 @@ def compare_groups(
         _all_equal(scores, log_ratios, errors, df[list(ratios)]),
         _contrasts(labels, values, covariance, df, correction, seed),
         correction,
+        _trend(np.array([k for k in masks if k < grouping.n_ordered]), values, covariance, df),
     )
 
 
 def arm_members(scores: Contrast) -> np.ndarray:
     """Who is in each of the two arms. For a dose, who got less than expected and who got more."""
     surprise = scores.residuals()[1]
-    return np.array([surprise < 0, surprise > 0]) & (scores.design.weights > 0) & scores.observed
+    # Where there is only a score, as for a strategy over time, everyone speaks for both sides.
+    sides = np.array([surprise < 0 if (surprise < 0).any() else surprise > 0, surprise > 0])
+    return sides & (scores.design.weights > 0) & scores.observed
 
 
-def _can_judge(scores: Scores, where: np.ndarray, arms: np.ndarray, min_size: int) -> bool:
+def can_judge(scores: Scores, where: np.ndarray, arms: np.ndarray, min_size: int) -> bool:
     design = scores.design
     n_clusters = design.count_clusters(where & (design.weights > 0))
     per_arm, size = (arms & where).sum(axis=1).min(), (where & scores.observed).sum()
@@ -169,6 +191,20 @@ def _all_equal(
     welch = len(steps) + len(df) ** 2 / (3 * np.sum(1 / df))
     pooled = min(welch, scores.design.degrees_of_freedom())
     return joint_test(steps @ values, steps @ covariance @ steps.T, pooled)
+
+
+def _trend(
+    places: np.ndarray, values: np.ndarray, covariance: np.ndarray, df: np.ndarray
+) -> Estimate | None:
+    """The slope through the first groups, at these `places`, each counting by its precision."""
+    n = len(places)
+    if n < 3 or not (variances := np.diag(covariance)[:n]).all():
+        return None
+    pull = (places - np.average(places, weights=1 / variances)) / variances
+    pull /= pull @ places
+    return Estimate.from_se(
+        pull @ values[:n], np.sqrt(pull @ covariance[:n, :n] @ pull), df[:n].min()
+    )
 
 
 def _contrasts(

@@ -1,12 +1,15 @@
 """Ways to put people in a few groups: by a column's values, or by their rank."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 
 from forwhom.cohort.bins import Bins
-from forwhom.cohort.rules import number_text
+from forwhom.cohort.rules import Condition, number_text
+from forwhom.core.errors import InputError
 from forwhom.data.features import Features
 
 MAX_LEVELS = 20
@@ -14,11 +17,12 @@ MAX_LEVELS = 20
 
 @dataclass(frozen=True, eq=False)
 class Grouping:
-    """Each person's position among `labels`, or -1 for none."""
+    """Each person's position among `labels`, or -1 for none. The first `n_ordered` are ranked."""
 
     name: str
     labels: tuple[str, ...]
     codes: np.ndarray
+    n_ordered: int = 0
 
 
 def by_column(
@@ -55,7 +59,23 @@ def by_column(
     group[~gaps] = position[codes]
     names = [*(labels[k] for k in kept), "(other values)", "(missing)"]
     present, group = np.unique(group, return_inverse=True)
-    return Grouping(column.label, tuple(names[k] for k in present), group)
+    n_ordered = 0 if column.is_nominal else len(kept)
+    return Grouping(column.label, tuple(names[k] for k in present), group, n_ordered)
+
+
+def by_cuts(features: Features, name: str, cuts: Sequence[float]) -> Grouping:
+    """A group from each cut up to the next, and one for missing values."""
+    column, values = features.column(name), features[name]
+    if column.levels is not None:
+        raise InputError(f"--cuts needs a number, and {name!r} is a category. Name it in --groups.")
+    edges = [-np.inf, *sorted(set(cuts)), np.inf]
+    codes = np.where(np.isnan(values), len(edges) - 1, np.digitize(values, edges[1:-1]))
+    names = [*(Condition(column, a, b).describe_values() for a, b in pairwise(edges)), "(missing)"]
+    present, codes = np.unique(codes, return_inverse=True)
+    n_ordered = int(np.sum(present < len(edges) - 1))
+    if n_ordered < 2:
+        raise InputError(f"--cuts leaves everyone on one side for {name!r}. Check its units.")
+    return Grouping(column.label, tuple(names[k] for k in present), codes, n_ordered)
 
 
 def by_rank(
@@ -77,4 +97,4 @@ def by_rank(
     rank = (weight.cumsum() - weights[order] / 2) / weight.transform("sum")
     codes = np.full(len(values), -1)
     codes[order] = np.minimum(rank.fillna(0) * len(labels), len(labels) - 1).astype(int)
-    return Grouping(name, labels, codes)
+    return Grouping(name, labels, codes, len(labels))

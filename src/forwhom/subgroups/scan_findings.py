@@ -1,4 +1,4 @@
-"""What a scan found, and what people who had no part in the search say of it."""
+"""What a scan found, and the effect in its subgroup."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from forwhom.adjust.scores import Scores
+from forwhom.adjust.scores import Contrast, Scores
 from forwhom.cohort.rules import Rule
 from forwhom.core.estimate import ALPHA, Estimate
 from forwhom.core.multiplicity import holm
@@ -16,14 +16,18 @@ from forwhom.data.features import Features
 from forwhom.subgroups.compare import compare_groups
 from forwhom.subgroups.ranges import Grouping
 from forwhom.subgroups.scan_published import Excess
+from forwhom.subgroups.variation import Subgroup
 
 Towards = Literal["harm", "benefit"]
+# A subgroup needs enough of the rarer arm to be confirmed, and small ones are mostly luck.
+LEAST_OF_RARER_ARM, LEAST_SHARE, AMPLE_SIZE = 40, 0.04, 2000
 
 
 @dataclass(frozen=True)
 class HeldOut:
-    """A rule's effect among its `people`, of the `total` confirmation people with an outcome.
+    """A rule's effect among its `people`, of the `total` with an outcome who judged it.
 
+    For a published scan they had no part in the search. The effect scan corrects for it instead.
     The effect in the `rest`, and the `difference` from it, are None if the rest are too few.
     """
 
@@ -77,6 +81,10 @@ class Finding(Result):
         return str(self.held_out.rule) if self.held_out else None
 
     @property
+    def is_unusual(self) -> bool:
+        return self.p_value <= ALPHA
+
+    @property
     def confirmed(self) -> bool:
         return max(self.p_value, self.effect_p_value) <= ALPHA
 
@@ -93,10 +101,47 @@ def sign_of(towards: Towards, benefit_sign: int) -> int:
     return benefit_sign if towards == "benefit" else -benefit_sign
 
 
+def effect_findings(
+    treatment: str, subgroups: Sequence[Subgroup], directions: Sequence[Towards], benefit_sign: int
+) -> tuple[Finding, ...]:
+    """The search's subgroups by direction, the best first. A direction with none has no rule."""
+    findings = []
+    for each in subgroups:
+        for towards in sorted(
+            directions, key=lambda t: -sign_of(t, benefit_sign) * each.difference.estimate
+        ):
+            if own := each.facing(sign_of(towards, benefit_sign)):
+                judged = HeldOut(
+                    own.rule, own.people, own.total, own.effect, own.effect_in_rest, own.difference
+                )
+                findings.append(
+                    Finding(
+                        treatment,
+                        "effect",
+                        towards,
+                        own.rule,
+                        judged,
+                        None,
+                        own.p_value,
+                        own.p_value,
+                    )
+                )
+    empty = [t for t in directions if all(each.towards != t for each in findings)]
+    return (*findings, *(Finding(treatment, "effect", towards, None, None) for towards in empty))
+
+
+def testable_size(scores: Contrast) -> int:
+    """The fewest discovery people for a subgroup that the confirmation people can judge."""
+    n = len(scores)
+    rarer = min((np.sum(scores.received == arm) for arm in range(len(scores.arms))), default=n)
+    enough = min(LEAST_OF_RARER_ARM * n / max(rarer, 1), n / 3)
+    return int(max(enough, min(LEAST_SHARE * n, AMPLE_SIZE)))
+
+
 def corrected(
     findings: Sequence[Finding], benefit_sign: int, n_comparisons: int
 ) -> tuple[Finding, ...]:
-    """Holm's correction over one method's directions, then Bonferroni's over the treatments.
+    """Holm's correction over a published scan's directions, then Bonferroni's over the treatments.
 
     A direction in which the discovery people gave no rule is no test. The best comes first.
     """
@@ -107,19 +152,14 @@ def corrected(
         return np.minimum(p_values, 1.0)
 
     def claimed(finding: Finding) -> float | None:
-        """The effect scan claims a difference from the rest, in the direction that it searched.
-
-        A published scan claims benefit or harm, which its 95% interval must then bear out.
-        """
-        difference = finding.held_out.difference if finding.held_out else None
-        claim, tails = (finding.effect, 2) if finding.unusual else (difference, 1)
-        sign = sign_of(finding.towards, benefit_sign)
-        return min(tails * claim.scaled(sign).p_above_zero(), 1.0) if claim else None
+        """A scan claims benefit or harm, which its 95% interval must then bear out."""
+        sign, effect = sign_of(finding.towards, benefit_sign), finding.effect
+        return min(2 * effect.scaled(sign).p_above_zero(), 1.0) if effect else None
 
     effects = adjusted([claimed(each) for each in findings])
     scans = adjusted([each.unusual.p_value if each.unusual else None for each in findings])
     done = [
-        replace(each, p_value=float(scan if each.unusual else effect), effect_p_value=float(effect))
+        replace(each, p_value=float(scan), effect_p_value=float(effect))
         for each, scan, effect in zip(findings, scans, effects, strict=True)
     ]
     return tuple(sorted(done, key=lambda each: (each.p_value, each.rule is None)))
