@@ -151,6 +151,19 @@ def test_a_lost_attribute_is_an_error_on_loading_or_does_no_harm(kind, tmp_path)
             assert fw.predict(model, NEW, tmp_path / "out.csv").rows == len(NEW)
 
 
+@pytest.mark.parametrize(
+    ("kind", "name", "value"),
+    [("Column", "span", "x"), ("Column", "ordered", ["list"]), ("PolicyRules", "actions", None)],
+)
+def test_an_attribute_of_the_wrong_type_is_an_error_on_loading(kind, name, value, path):
+    path.write_bytes((STORED / "0.1" / "policy_tree.fw").read_bytes())
+    index = json.loads(members(path)["forwhom.json"])
+    next(each for each in index["objects"] if each[2:3] == [kind])[3][name] = value
+    rewrite(path, lambda _: json.dumps(index))
+    with pytest.raises(InputError, match="damaged"):
+        fw.load(path)
+
+
 @pytest.mark.parametrize("model", [3, None, ["object", 0], ["list"], {"a": 1}])
 def test_a_file_that_holds_no_model(path, model):
     rewrite(path, lambda text: json.dumps({**json.loads(text), "model": model}))

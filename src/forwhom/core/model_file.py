@@ -139,10 +139,14 @@ def _try_out(model: Any) -> None:
     """Answer for a few made-up people, so that a faulty model fails now and not when it is used."""
     if not tag_of(type(model)):
         raise ValueError("it holds no model")
-    people = {}
-    for column in model.columns_:
-        values = column.levels or column.span or [None]
-        people[column.name] = [values[0], values[-1], None]
+    people: dict[str, Any] = {}
+    for column in dict.fromkeys(model.columns_):
+        low, high = map(float, (0, 1) if column.span is None else column.span)
+        people[column.name] = [low, high, np.nan]
+        if column.levels is not None:
+            codes = [len(column.levels) - 1, min(len(column.levels) - 1, 0), -1]
+            people[column.name] = pd.Categorical.from_codes(codes, column.levels, column.ordered)
+    repr(getattr(model, "rules_", None))
     usual = ("predict_table", "predict_frame", "predict")
     answer = next(getattr(model, name) for name in usual if hasattr(model, name))
     try:
