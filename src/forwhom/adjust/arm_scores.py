@@ -11,6 +11,7 @@ from forwhom.core.errors import InputError
 from forwhom.core.estimate import Estimate
 
 FEW_EVENTS, FEW_LARGE = 5, 20
+LEFT_OVER = 0.3  # of what refining moved an estimate, as a standard deviation of its bias
 LEAST_EVENTS = 1e-3  # a risk of fewer events than this is no basis for a ratio
 
 
@@ -20,12 +21,14 @@ class ArmScores(Scores):
 
     Arrays are people by arms, the reference arm first. `expected` and `propensity` are the
     cross-fitted models behind the `values`. `received` is the arm's position, or NaN in a
-    `contrast` for people of another arm.
+    `contrast` for people of another arm. `refinement` is the part of the `values` that the last
+    steps against confounding added.
     """
 
     values: np.ndarray
     expected: np.ndarray
     propensity: np.ndarray
+    refinement: np.ndarray | None = None
 
     def __repr__(self) -> str:
         return f"Scores of {len(self):,} people in {self.n_arms} arms"
@@ -49,7 +52,8 @@ class ArmScores(Scores):
         if arm == reference or not set(pair) <= set(range(self.n_arms)):
             raise InputError(f"A contrast needs two different arms, from 0 to {self.n_arms - 1}.")
         parts: dict[str, Any] = {each.name: getattr(self, each.name) for each in fields(self)}
-        parts |= {name: parts[name][:, pair] for name in ("values", "expected", "propensity")}
+        by_arm = ("values", "expected", "propensity", "refinement")
+        parts |= {name: parts[name][:, pair] for name in by_arm if parts[name] is not None}
         parts["received"] = np.select([self.received == k for k in pair], [0.0, 1.0], np.nan)
         return TwoArms(**parts)
 
@@ -59,6 +63,11 @@ class ArmScores(Scores):
     def average(self, target: Target = "all", where: np.ndarray | None = None) -> Estimate:
         """Several arms have no one effect, so this asks for a `contrast`."""
         return one_contrast(self).average(target, where)
+
+    def with_models(self, outcome: np.ndarray, expected: np.ndarray) -> ArmScores:
+        """The scores from another model of the outcome, with the pseudo-outcomes that it gives."""
+        values = _augmented(outcome, self.own_arm, expected, self.propensity)
+        return replace(self, values=values, expected=expected, outcome=outcome)
 
     def with_remainder(self, shift: np.ndarray) -> ArmScores:
         """As if each arm's expectation moved by `shift`, though `expected` stays the best guess."""
@@ -181,6 +190,14 @@ class TwoArms(ArmScores, Contrast):
         (base, base_error), (mean, error) = (self.arm_mean(arm, target, where) for arm in (0, 1))
         return mean - base, error - base_error
 
+    def bias_allowance(self, target: Target = "all", where: np.ndarray | None = None) -> float:
+        """Where the last steps still found confounding, some is likely to be left."""
+        if self.refinement is None:
+            return 0.0
+        weights = self.design.weights * self.target_weights(target)[0]
+        weights = weights if where is None else weights * where
+        return LEFT_OVER * float(weights @ np.diff(self.refinement)[:, 0] / weights.sum())
+
     def targets(self) -> tuple[Target, ...]:
         return ("all", "treated", "untreated", "overlap")
 
@@ -220,8 +237,7 @@ class TwoArms(ArmScores, Contrast):
             return self
         shift = effect[:, None] * (np.arange(2) - self.expected_treatment[:, None])
         expected = (self.expected + shift).clip(*self.bounds)
-        values = _augmented(self.outcome, self.own_arm, expected, self.propensity)
-        return replace(self, values=values, expected=expected)
+        return one_contrast(self.with_models(self.outcome, expected))
 
 
 def aipw_scores(

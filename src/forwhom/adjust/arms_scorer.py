@@ -7,20 +7,22 @@ import numpy as np
 
 from forwhom.adjust.arm_scores import ArmScores, aipw_scores
 from forwhom.adjust.balance import Balance, balance, propensity_weights
+from forwhom.adjust.crossfit import blend_weights
 from forwhom.adjust.known import is_known, known_propensity
 from forwhom.adjust.models import OutsideLearner, as_learner
-from forwhom.adjust.nuisance import CrossFitter, Learners, least_chance
+from forwhom.adjust.nuisance import BLEND, CrossFitter, Learners, least_chance
 from forwhom.adjust.overlap import Overlap, overlap_of_arms
 from forwhom.adjust.remainder import arms_remainder
 from forwhom.adjust.scorer import Scorer
 from forwhom.adjust.scores import Scores, Target
+from forwhom.adjust.terms import TermsLearner
 from forwhom.cohort.cohort import Treatment
 from forwhom.core.design import Design
 from forwhom.core.estimate import Estimate
 from forwhom.core.seeds import derive
 from forwhom.data.features import Features
 
-_OUTCOME = "Modelling the outcome"
+_OUTCOME, _TERMS = "Modelling the outcome", "Choosing terms for the outcome"
 
 
 class ArmsScorer(Scorer):
@@ -47,9 +49,28 @@ class ArmsScorer(Scorer):
         """A user's own model of the outcome is left as it is."""
         if self.learners.outcome is not None:
             return scores
-        errors = scores.outcome - self.fitter.as_treated(scores.expected)
+        refined = self._with_terms(scores)
+        if not np.ptp(self.assignment, axis=0).any():  # a trial, in which nothing confounds
+            return refined
+        errors = refined.outcome - self.fitter.as_treated(refined.expected)
         seed = derive(self.fitter.seed, "remainder")
-        return scores.with_remainder(arms_remainder(self.fitter.features, errors, scores, seed))
+        refined = refined.with_remainder(
+            arms_remainder(self.fitter.features, errors, refined, seed)
+        )
+        return replace(refined, refinement=refined.values - scores.values)
+
+    def _with_terms(self, scores: ArmScores) -> ArmScores:
+        """Blend in one more learner, unless the outcome has its own model or the blend is quick."""
+        fitter, response = self.fitter, self.response
+        if response.expected is not None or self.learners.default is not BLEND:
+            return scores
+        arms, seen = np.arange(scores.n_arms), ~np.isnan(response.values)
+        learnt = fitter.by_treatment(TermsLearner(by_last=True), response.values, arms, _TERMS)
+        both = np.array([scores.expected, learnt.clip(*response.bounds)])
+        own = np.column_stack([fitter.as_treated(each) for each in both])
+        shares = blend_weights(own[seen], response.values[seen], fitter.design.weights[seen])
+        outcome = fitter.completed(response.values, own @ shares)
+        return scores.with_models(outcome, np.tensordot(shares, both, 1))
 
     def crude(self, where: np.ndarray, design: Design) -> tuple[Estimate, ...]:
         seen, found = self.people.outcome.observed & where, []

@@ -14,6 +14,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from forwhom.adjust.boosted_trees import N_CODES, BoostedTrees
 from forwhom.adjust.linear import LinearLearner, row_blocks
 from forwhom.adjust.outside import OutsideLearner
+from forwhom.adjust.terms import TermsLearner
 from forwhom.cohort.bins import Bins
 from forwhom.cohort.cohort import is_binary
 from forwhom.core.design import Design
@@ -129,7 +130,14 @@ _NAMED = {
     "boosted": BoostedLearner(),
     "forest": ForestLearner(),
 }
-_OURS = (ConstantLearner, LinearLearner, BoostedLearner, ForestLearner, OutsideLearner)
+_OURS = (
+    ConstantLearner,
+    LinearLearner,
+    TermsLearner,
+    BoostedLearner,
+    ForestLearner,
+    OutsideLearner,
+)
 
 
 def as_learner(model: Any) -> Any:

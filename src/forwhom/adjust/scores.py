@@ -144,13 +144,21 @@ class Contrast(Scores):
     def average(self, target: Target = "all", where: np.ndarray | None = None) -> Estimate:
         """The average effect in the target population, or in its part marked by `where`."""
         value, influence = self.linearized(target, where)
-        return self.interval(value, influence, where)
+        return self.interval(value, influence, where, self.bias_allowance(target, where))
+
+    def bias_allowance(self, target: Target = "all", where: np.ndarray | None = None) -> float:
+        """Confounding by the covariates that adjustment may have left in the average."""
+        return 0.0
 
     def interval(
-        self, value: float, influence: np.ndarray, where: np.ndarray | None = None
+        self,
+        value: float,
+        influence: np.ndarray,
+        where: np.ndarray | None = None,
+        bias: float = 0.0,
     ) -> Estimate:
         """The interval of an effect among the people `where`, however thin an arm is there."""
-        variance = self.design.covariance(influence)[0, 0] + self.unseen_events(where)
+        variance = self.design.covariance(influence)[0, 0] + self.unseen_events(where) + bias**2
         found = Estimate.from_se(value, np.sqrt(variance), self.degrees_of_freedom(where))
         return found.within(*self.effect_bounds)
 
