@@ -7,30 +7,34 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from forwhom.adjust.risk import Risk
 from forwhom.report import style
 from forwhom.report.blocks import Block, Figure, Paragraph, Question, Section, Table
 from forwhom.report.numbers import interval, number, percent
 from forwhom.report.plots import draws
 from forwhom.report.protocol import Protocol
+from forwhom.report.risk import draw_risks
 from forwhom.report.wording import Wording
 from forwhom.strategies.naive import Naive
-from forwhom.strategies.risks import Outcomes, Risk, StrategyCurves
+from forwhom.strategies.risks import Outcomes, StrategyCurves
 
 
 @draws(StrategyCurves)
 def draw_curves(
     curves: StrategyCurves, ax: Any, event: str = "the event", time: str = "Time"
 ) -> None:
-    times, (*compared, (_, as_treated)) = np.append(0, curves.times), curves.risks.items()
-    for (name, risks), color in zip(compared, style.ARMS * len(compared), strict=False):
-        points = [(0, 0, 0), *((each.estimate, each.lower, each.upper) for each in risks)]
-        risk, lower, upper = 100 * np.transpose(points)
-        style.curve(ax, times, risk, lower, upper, color=color, label=style.wrap(name, 28, 1))
+    *compared, (_, as_treated) = curves.risks.items()
+    bands = {
+        name: np.vstack(
+            [curves.times, np.transpose([(e.estimate, e.lower, e.upper) for e in risks])]
+        )
+        for name, risks in compared
+    }
+    draw_risks(ax, bands, event, time)
     modelled = [0, *(100 * each.estimate for each in as_treated)]
-    style.curve(ax, times, modelled, color=style.GREY, linestyle="--", label="as treated")
+    ax.plot([0, *curves.times], modelled, "--", color=style.GREY, label="as treated")
     ax.plot(curves.times, 100 * curves.observed, ".", color=style.INK, label="observed")
-    ax.set(xlim=(0, times[-1] * 1.01), ylim=(0, None), xlabel=time)
-    ax.set_ylabel(style.wrap(f"Risk of {event}, %", 44))
+    ax.set_ylim(top=max(ax.get_ylim()[1], 1.05 * max(modelled)))
     style.legend(ax)
 
 
@@ -109,7 +113,7 @@ def naive_section(naive: Naive, protocol: Protocol, wording: Wording) -> Section
     found = [
         (ever, "Difference in risk, percentage points", risk and wording.scaled(risk)),
         (ever, f"Difference in event-free time, {unit}", naive.event_free_time),
-        ("Proportional hazards, all as it changes", "Hazard ratio", naive.hazard_ratio),
+        ("Cox regression, all as it changes", "Hazard ratio", naive.hazard_ratio),
     ]
     rows = [(analysis, measure, interval(each)) for analysis, measure, each in found if each]
     frame = pd.DataFrame(rows, columns=["Analysis", "Measure", "Estimate (95% CI)"])

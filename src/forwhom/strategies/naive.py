@@ -6,23 +6,22 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from forwhom.cohort.spells import Spells
+from forwhom.cohort.indicators import Indicators
+from forwhom.core.cox import hazard_ratios
 from forwhom.core.estimate import Estimate, estimates_frame
 from forwhom.core.kaplan_meier import KaplanMeier
 from forwhom.core.result import Result
 from forwhom.core.seeds import sample_rows
-from forwhom.data.features import Column, Features
-from forwhom.hazard.ratios import hazard_ratios
 from forwhom.strategies.periods import Periods
 from forwhom.strategies.time_zero import Entrants
 
-COX_ROWS = 500_000
-_TREATED = "(treated)"
+COX_ROWS = 300_000
+_EVENTS_PER_TERM, _MOST_TERMS = 5, 50
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Naive(Result):
-    """Those ever treated against those never treated, and a regression of the hazard.
+    """Those ever treated against those never treated, and Cox's regression.
 
     The first two are differences in risk and in event-free time. `hazard_ratio` is that of
     treatment as it changes, adjusted for the covariates as they change. `immortal_share` is the
@@ -88,14 +87,14 @@ def _hazard_ratio(entrants: Entrants, horizon: float, seed: int) -> Estimate | N
     entrants = entrants.take(sample_rows(len(entrants), most, seed))
     rows = np.flatnonzero(entrants.start < horizon)
     person, stop = entrants.person[rows], entrants.stop[rows]
-    treated = Features((Column(_TREATED, _TREATED),), 1.0 * entrants.treated[rows, None])
-    spells = Spells(
-        entrants.features.take(entrants.rows[rows]).join(treated),
-        entrants.start[rows],
-        stop.clip(max=horizon),
-        entrants.cause[person] * ((stop == entrants.time[person]) & (stop <= horizon)),
-        person,
-        entrants.design.take(person),
-    )
-    found = hazard_ratios(spells, entrants.features.names, [_TREATED], least=1).ratios
-    return found[0].estimate if found else None
+    event = (entrants.cause[person] == 1) & (stop == entrants.time[person]) & (stop <= horizon)
+    features = entrants.features.take(entrants.rows[rows])
+    terms = Indicators.fit(features, drop_first=True).transform(features)
+    # A term that all who had the event share would have no finite ratio.
+    terms = terms[:, np.ptp(terms[event], axis=0) > 0] if event.any() else terms[:, :0]
+    terms = (terms - terms.mean(axis=0)) / terms.std(axis=0)
+    room = min(event.sum() // _EVENTS_PER_TERM, _MOST_TERMS)
+    leading = np.argsort(-abs(event @ terms), kind="stable")[:room]
+    matrix = np.column_stack([entrants.treated[rows], terms[:, leading]])
+    start, design = entrants.start[rows], entrants.design.take(person)
+    return hazard_ratios(start, stop.clip(max=horizon), event, matrix, design)[0] if room else None

@@ -6,33 +6,11 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from forwhom.adjust.scores import Contrast
+from forwhom.adjust.risk import Risk, far_enough_apart
 from forwhom.core.estimate import Estimate, estimates_frame
 from forwhom.core.result import Result
 from forwhom.strategies.naive import observed_risks
 from forwhom.strategies.scorer import StrategyScorer
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Risk(Result):
-    """The cumulative incidence by the horizon. There is no `ratio` if either had no event."""
-
-    horizon: float
-    reference: Estimate
-    treated: Estimate
-    difference: Estimate
-    ratio: Estimate | None
-
-    @classmethod
-    def of(cls, scores: Contrast, horizon: float) -> Self:
-        reference, treated = scores.levels()
-        return cls(horizon, reference, treated, scores.average(), scores.ratio())
-
-    def to_dict(self) -> dict[str, Any]:
-        return vars(self)
-
-    def to_frame(self) -> pd.DataFrame:
-        return estimates_frame({k: e for k, e in vars(self).items() if isinstance(e, Estimate)})
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,14 +45,11 @@ class StrategyCurves(Result):
     def of(cls, scorer: StrategyScorer, min_cell: int) -> Self:
         periods, targets = scorer.periods, scorer.fitted.targets
         event_times = np.sort(periods.time[periods.entrants.cause == 1])
-        counts, shown = np.searchsorted(event_times, targets.times, "right"), 0
-        columns: list[int] = []
-        for j in np.flatnonzero(targets.times < periods.horizon):
-            if not any(0 < gap < min_cell for gap in (counts[j] - shown, counts[0] - counts[j])):
-                columns.append(int(j))
-                shown = counts[j]
-        times = targets.times[[*columns, 0]]
-        scores, lost = [scorer.scores_of(j) for j in (*columns, 0)], scorer.scores_of(-1)
+        every = np.append(np.flatnonzero(targets.times < periods.horizon), 0)
+        counts = np.searchsorted(event_times, targets.times[every], "right")
+        shown = every[far_enough_apart(counts, min_cell)]
+        times = targets.times[shown]
+        scores, lost = [scorer.scores_of(j) for j in shown], scorer.scores_of(-1)
         names, horizon = [each.plan.strategy.name for each in scorer.support], periods.horizon
         risks = {name: [each.level(s) for each in scores] for s, name in enumerate(names)}
         free = {name: _complement(lost.level(s)).scaled(horizon) for s, name in enumerate(names)}

@@ -6,6 +6,7 @@ from typing import Any, cast
 
 import numpy as np
 
+from forwhom.adjust.risk import Risk
 from forwhom.cohort.checks import MIN_EVENTS
 from forwhom.cohort.cohort import Cohort, Outcome, Treatment
 from forwhom.cohort.roles import choose_columns
@@ -18,7 +19,7 @@ from forwhom.report import framing
 from forwhom.report.blocks import Report
 from forwhom.report.protocol import Protocol
 from forwhom.strategies.naive import Naive
-from forwhom.strategies.risks import Outcomes, Risk, StrategyCurves
+from forwhom.strategies.risks import Outcomes, StrategyCurves
 from forwhom.strategies.scorer import StrategyScorer
 from forwhom.strategies.support import Support
 from forwhom.study import policies
