@@ -59,6 +59,23 @@ class FeedbackCohort:
             followed &= (event == 0) & (rng.random(n) > loss)
         return pd.concat(parts).sort_values(["id", "start"], ignore_index=True)
 
+    def records(self, n: int) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
+        """The same people as a clinic would keep them, with a visit every 90 days.
+
+        The tables are of people, of their measurements, and of their prescriptions.
+        """
+        rows, rng = self.table(n), np.random.default_rng([self.seed, 3])
+        entered = pd.Timestamp(2020, 1, 1) + pd.to_timedelta(rng.integers(730, size=n), "D")
+        rows["date"] = entered[rows.id] + pd.to_timedelta(90 * rows.start.to_numpy(), "D")
+        last = rows.groupby("id").last()
+        days = np.where(last.event > 0, rng.integers(1, 91, n), 90)
+        people = last[["age", "diabetes"]].assign(
+            entered=entered, left=last.date + pd.to_timedelta(days, "D"), stroke=last.event
+        )
+        labs = rows.melt(["id", "date"], ["sbp", "kidney_disease"], "test")
+        drugs = rows.loc[rows.treated == 1, ["id", "date"]].assign(days=90)
+        return people.reset_index(), labs, drugs.reset_index(drop=True)
+
     def risk(self, strategy: str, n: int = 40_000) -> np.ndarray:
         """The true risk by the end of each period, to within about 0.001."""
         rng, alive, risks = np.random.default_rng([self.seed, 2]), np.ones(n), []
