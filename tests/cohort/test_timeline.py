@@ -107,6 +107,12 @@ def test_the_command_joins_dated_files_and_overwrites_nothing(tmp_path, monkeypa
     assert main([*line.replace("rows.csv", "l.csv").split(), "--overwrite"]) == 2
 
 
+def test_identifiers_keep_their_zeros_and_still_find_their_records(tmp_path):
+    (people := tmp_path / "people.csv").write_text("id,days,died\n007,5,1\n010,6,0\n")
+    rows = fw.timeline(people, measurements=table("id day sbp", (7, 0, 150)), **ROLES)
+    assert rows.id.tolist() == ["007", "010"] and rows.sbp.notna().tolist() == [True, False]
+
+
 TMERGE = """
 library(survival); read <- function(x) read.csv(file.path(commandArgs(TRUE)[1], x))
 people <- read("nafld_people.csv.gz"); labs <- read("nafld_labs.csv.gz")

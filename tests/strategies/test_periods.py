@@ -26,7 +26,7 @@ def test_a_decision_sees_what_was_recorded_with_it_and_nothing_later():
     )
     periods = Periods.of(entrants_of(rows), 10, 20)
     assert seen(periods, 0) == ([160, 120], [True, True])
-    # Like the change, the decision to carry on follows one new measurement.
+    # Like the change, the decision to carry on came with a measurement: the nearest in time.
     assert seen(periods, 1) == ([135, 150], [False, False])
 
 

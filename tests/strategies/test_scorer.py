@@ -4,7 +4,7 @@ import pytest
 from scipy.special import expit
 from trials import entrants_of
 
-from forwhom import InputError
+from forwhom import InputError, timeline
 from forwhom.data.simulate_feedback import PLANS, FeedbackCohort
 from forwhom.strategies.history import History
 from forwhom.strategies.naive import Naive
@@ -75,6 +75,23 @@ def test_waiting_for_a_useless_treatment_is_no_benefit(period):
     assert near(found.risk.difference, 0) and near(found.event_free_time, 0)
     assert near(found.risk.reference, np.mean(death <= 4))
     assert Naive.of(scorer.periods, 0).event_free_time.lower > 0.5
+
+
+def test_a_relapse_within_a_period_that_prompts_a_useless_treatment_makes_no_effect():
+    rng, n = np.random.default_rng(0), 6000
+    relapse = rng.exponential(1.5, n)
+
+    def first(before, after):
+        early = rng.exponential(1 / before, n)
+        return np.where(early < relapse, early, relapse + rng.exponential(1 / after, n))
+
+    death, start = first(0.05, 0.6), first(0.3, 1.0)
+    people = pd.DataFrame({"id": range(n), "end": death.clip(max=3), "event": 1 * (death < 3)})
+    times = {"relapse": relapse, "treated": start}
+    events = {name: pd.DataFrame({"id": range(n), "at": at}) for name, at in times.items()}
+    rows = timeline(people, id="id", stop="end", event="event", events=events, time="at")
+    scorer = StrategyScorer.fit(entrants_of(rows), TWO, 0.5, 3)
+    assert all(near(scorer.scores.level(arm), np.mean(death < 3)) for arm in (0, 1))
 
 
 def test_periods_without_an_event_or_a_change_work():

@@ -131,8 +131,12 @@ class People:
         if own.dtype == ids.dtype and ids.dtype.kind in "iu":
             return pd.Index(own).get_indexer(ids)
         codes, seen = pd.factorize(ids)
-        known = pd.Index([level_text(each) for each in own.tolist()])
-        return np.append(known.get_indexer([level_text(e) for e in seen.tolist()]), -1)[codes]
+        known, sought = (pd.Index(map(level_text, each.tolist())) for each in (own, seen))
+        found = known.get_indexer(sought)
+        # A spreadsheet drops leading zeros. That does no harm unless they tell people apart.
+        if (bare := known.str.lstrip("0")).is_unique:
+            found = bare.get_indexer(sought.str.lstrip("0"))
+        return np.append(found, -1)[codes]
 
     def times(self, series: pd.Series, person: np.ndarray) -> np.ndarray:
         clock = _clock(series, self.origin is not None)

@@ -103,8 +103,10 @@ def _joined(
 ) -> pd.DataFrame:
     announce("Reading the tables")
     roles = RecordRoles(**{each.name: getattr(options, each.name) for each in fields(RecordRoles)})
-    readings = _readings([people, *(source for _, _, source in sources)], options)
     files = [people, *(source for _, _, source in sources)]
+    if _has_leading_zeros(Table(people, _readings(files, options)[0], [options.id]), options.id):
+        options = options.model_copy(update={"categorical": [*options.categorical, options.id]})
+    readings = _readings(files, options)
     opened = [Table(file, how, [options.id]) for file, how in zip(files, readings, strict=True)]
     table = opened[0].read([options.id, "all"])
     cohort = People.of(table, roles)
@@ -118,8 +120,15 @@ def _joined(
     counts = {"people": {"records": len(table), **dict(cohort.left_out)}}
     counts |= {each.title: {"records": each.counts["records"], **+each.counts} for each in tables}
     counts |= {"ties": ties} if (ties := rows.attrs["ties"]) else {}
-    rows.attrs = {"counts": counts, "labels": dict(table.attrs["labels"]) | options.label}
+    unit = {} if cohort.origin is None else {"stop": "time since entry (days)"}
+    rows.attrs = {"counts": counts, "labels": {**table.attrs["labels"], **unit, **options.label}}
     return rows
+
+
+def _has_leading_zeros(people: Table, id: str) -> bool:
+    """Whether identifiers such as 007 must stay text. Others are much quicker as numbers."""
+    people.choose([id])
+    return any(chunk[id].astype("string").str.match(r"0\d").any() for chunk in people.chunks())
 
 
 def _records(

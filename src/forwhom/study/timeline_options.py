@@ -37,4 +37,5 @@ class TimelineOptions(Reading):
     max_age: Annotated[PositiveFloat | dict[str, PositiveFloat] | None, BeforeValidator(_ages)] = (
         Field(None, description="How long a measurement holds: 365, or sbp=365,hdl=730.")
     )
+    categorical: Names = Field([], description="Columns whose numbers are codes for categories.")
     keep: Names = Field([], description="The names of the records to use, if not all.")
