@@ -118,6 +118,6 @@ def subgroups(n_null=200, n_real=30):
 
 
 if __name__ == "__main__":
-    for part in (coverage, robustness, subgroups):
-        if part.__name__ in sys.argv[1:] or len(sys.argv) == 1:
-            part()
+    parts = coverage, robustness, subgroups
+    for part in [each for each in parts if each.__name__ in sys.argv] or parts:
+        part()
