@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
+from forwhom.adjust.scores import Target
 from forwhom.core.design import Design
 from forwhom.core.errors import InputError
 from forwhom.core.seeds import derive
@@ -38,6 +39,8 @@ class StrategyScorer:
     fitted: SequentialScores
     support: tuple[Support, ...]
     adjusts_for_cluster: bool
+
+    target: ClassVar[Target] = "all"
 
     @classmethod
     def fit(

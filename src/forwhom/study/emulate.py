@@ -26,13 +26,18 @@ from forwhom.study import policies
 from forwhom.study.analysis import Analysis
 from forwhom.study.emulate_options import EmulateOptions
 from forwhom.study.enrolment import Enrolment, enrol
+from forwhom.study.groups import Groups
 from forwhom.study.options import AnalyzeOptions, ForWhomOptions
 from forwhom.study.part import entries_of, run_parts, sections_of
+from forwhom.study.policies import Policies
 from forwhom.study.prepare import Adjusted
 from forwhom.study.published import Published, keeps_notes
+from forwhom.study.sensitivity import HiddenConfounding
 from forwhom.study.stage import Sample
 from forwhom.study.study_file import StudyFile
 from forwhom.study.trial_parts import PARTS, protocol_of
+from forwhom.subgroups.variation import Subgroup
+from forwhom.subgroups.verdict import Verdict
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -90,7 +95,24 @@ class EmulatedTrial(Published):
         return {each.plan.strategy.name: each for each in protocol_of(self.analysis).scorer.support}
 
     @property
-    def sensitivity(self) -> Any:
+    def heterogeneity(self) -> Verdict | None:
+        """Whether the difference in risk varies. None if no search could be made."""
+        return self.analysis.found["verdict"]
+
+    @property
+    def subgroups(self) -> tuple[Subgroup, ...]:
+        return self.heterogeneity.subgroups if self.heterogeneity else ()
+
+    @property
+    def groups(self) -> Groups | None:
+        return (self.analysis.found["groups"] or [None])[0]
+
+    @property
+    def policies(self) -> Policies | None:
+        return self.analysis.found["policies"]
+
+    @property
+    def sensitivity(self) -> HiddenConfounding:
         return self.analysis.found["sensitivity"][0]
 
     @property
@@ -126,7 +148,8 @@ def emulate(table: Any, **options: Any) -> EmulatedTrial:
 
     Examples
     --------
-    >>> heart = fw.data.heart.stanford_heart()
+    >>> from forwhom.data.heart import stanford_heart
+    >>> heart = stanford_heart()
     >>> trial = fw.emulate(
     ...     heart, stop="stop", event="event", treatment="transplant", covariates="age,surgery",
     ...     better="lower", strategies="never,within 30", horizon=90,
@@ -164,7 +187,7 @@ def emulate(table: Any, **options: Any) -> EmulatedTrial:
         horizon_was_given=chosen.horizon is not None,
         period_was_given=chosen.period is not None,
     )
-    # The parts that `analyze` shares read the people and their scores, never the scorer.
+    # Of the scorer, the parts that `analyze` shares read only the target.
     adjusted = Adjusted(
         cast(Any, scorer), sample, np.ones(len(cohort), bool), sample, cohort.design
     )

@@ -1,18 +1,19 @@
 """The parts of `emulate`, in the order in which they run and stand in the report."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 from forwhom.adjust.description import summarise_cohort
 from forwhom.report import protocol as protocol_report
 from forwhom.report import strategies as report
 from forwhom.report import support as support_report
-from forwhom.report.blocks import Section
+from forwhom.report.blocks import Question, Section
 from forwhom.report.disclosure import Count
 from forwhom.report.participants import characteristics_table
 from forwhom.report.protocol import Protocol
 from forwhom.strategies.naive import Naive
 from forwhom.strategies.risks import Outcomes, StrategyCurves
-from forwhom.study import sensitivity
+from forwhom.study import for_whom, groups, policies, sensitivity
 from forwhom.study.analysis import Analysis
 from forwhom.study.part import Entries, Part, by_contrast
 
@@ -60,6 +61,13 @@ def _risk_entries(found: Risks, analysis: Analysis) -> Entries:
     return {**by_contrast(each, analysis), "curves": found.curves}
 
 
+def _sensitivity_sections(found: Any, analysis: Analysis) -> list[Section]:
+    """The paper has the first comparison's, and the supplement the others'."""
+    first, *others = sensitivity.WITHOUT_BENCHMARKS.sections(found, analysis)
+    details = (replace(each, answers=(), detail=True) for each in others)
+    return [replace(first, question=Question.TRUST), *details]
+
+
 def _unless_restarted(part: Part) -> Part:
     """Where nobody keeps to a strategy throughout, a difference between people is the models'."""
     return replace(part, applies=lambda each: not protocol_of(each).restarts and part.applies(each))
@@ -87,6 +95,7 @@ PARTS: tuple[Part, ...] = (
         lambda found, each: [support_report.section(found, each.found["risks"].curves)],
         lambda found, each: {"support": support_report.entries(found)},
     ),
-    sensitivity.WITHOUT_BENCHMARKS,
+    *map(_unless_restarted, (for_whom.TOO_SMALL, for_whom.PART, groups.PART, policies.PART)),
+    replace(sensitivity.WITHOUT_BENCHMARKS, sections=_sensitivity_sections),
     Part("assumptions", protocol_of, lambda found, each: [protocol_report.assumptions(found)]),
 )
