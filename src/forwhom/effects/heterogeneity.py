@@ -18,6 +18,7 @@ from forwhom.core.multiplicity import Correction, correct
 from forwhom.core.parallel import parallel_map, serial_blas
 from forwhom.core.regression import INTERCEPT, Regression, least_squares
 from forwhom.core.result import Result
+from forwhom.core.row_order import check_row_order
 from forwhom.core.seeds import derive, generator
 from forwhom.data.features import Features
 from forwhom.forest.grow import Binned, grow
@@ -103,7 +104,31 @@ class Calibration(Result):
 
 @serial_blas()
 def calibration(scores: Scores, predicted: Any) -> Calibration:
-    """The test is exact only if the predictions owe nothing to these people's outcomes."""
+    """Whether predicted effects are of the right size, on average and in their differences.
+
+    The test is exact only if the predictions owe nothing to these people's outcomes.
+
+    Parameters
+    ----------
+    scores : Scores
+        A fitted model's `scores_`, which carry its weights, clusters and strata.
+    predicted : array
+        Each person's predicted effect, from a model of other people.
+
+    Returns
+    -------
+    Calibration
+        Slopes, which are 1 for predictions of the right size.
+
+    Examples
+    --------
+    >>> from forwhom.data import simulate
+    >>> people = simulate.study("trial", 300, p=5)
+    >>> X, y, w = people.filter(like="x"), people["y"], people["w"]
+    >>> scores = fw.DRLearner(propensity_model=0.5).fit(X, y, w).scores_
+    >>> table = fw.calibration(scores, people["tau"]).to_frame()
+    """
+    check_row_order(scores=scores, predicted=predicted)
     scores, predicted = one_contrast(scores), np.asarray(predicted, float)
     if predicted.shape != (len(scores),) or not np.isfinite(predicted).all():
         raise InputError(f"Give one finite predicted effect for each of {len(scores)} people.")
@@ -147,7 +172,36 @@ def linear_projection(
 
     A level stands against its category's commonest. A term in which fewer than `min_size` people
     differ from the rest is left out.
+
+    Parameters
+    ----------
+    scores : Scores
+        A fitted model's `scores_`, which carry its weights, clusters and strata.
+    X : DataFrame or array
+        Covariates, a row for each person. Text columns are categories, and gaps may stay.
+    overlap : bool, default False
+        Whether to weight by the chance of both arms.
+    correction : {"romano-wolf", "holm", "bonferroni"}, default "romano-wolf"
+        How p-values allow for their number.
+    seed : int, default 0
+        The same seed gives the same numbers.
+    min_size : int, default 30
+        The fewest people who must differ from the rest in a term.
+
+    Returns
+    -------
+    Projection
+        The change in the effect with each term.
+
+    Examples
+    --------
+    >>> from forwhom.data import simulate
+    >>> people = simulate.study("trial", 300, p=5)
+    >>> X, y, w = people.filter(like="x"), people["y"], people["w"]
+    >>> scores = fw.DRLearner(propensity_model=0.5).fit(X, y, w).scores_
+    >>> table = fw.linear_projection(scores, X[["x0", "x1"]]).to_frame()
     """
+    check_row_order(scores=scores, X=X)
     scores, features = one_contrast(scores), Features.of(X)
     one_per_row(scores.outcome, features, "scores")
     indicators = Indicators.fit(features)

@@ -15,6 +15,7 @@ from forwhom.core.estimate import ALPHA, Estimate
 from forwhom.core.parallel import serial_blas
 from forwhom.core.progress import announce
 from forwhom.core.seeds import derive
+from forwhom.core.signatures import takes_options
 from forwhom.files.columns import require_columns
 from forwhom.files.table import read_table
 from forwhom.report import for_whom
@@ -102,12 +103,30 @@ class ScanStudy(Published):
 
 @keeps_notes
 @serial_blas()
+@takes_options(ScanOptions)
 def scan(table: Any, *, outcome_model: Any = None, **options: Any) -> ScanStudy:
     """Find subgroups in which a treatment's effect, or the treated's outcome, is unusual.
 
-    `table` is a pandas or Polars frame, or the path of a file. `options` are those of the command.
-    `propensity_models` may also map names to scikit-learn classifiers, and any scikit-learn
-    learner can be the `outcome_model`.
+    `propensity_models` may also map names to scikit-learn classifiers.
+
+    Parameters
+    ----------
+    table : DataFrame or path
+        A pandas or Polars frame, or a file, with a row for each person.
+    outcome_model : estimator, optional
+        A scikit-learn learner of the outcome.
+
+    Returns
+    -------
+    ScanStudy
+        Its findings. `save(folder)` writes the report.
+
+    Examples
+    --------
+    >>> from forwhom.data import simulate
+    >>> people = simulate.study("trial", 300, p=5)
+    >>> study = fw.scan(people, treatment="w", outcome="y", better="higher", covariates="x*")
+    >>> figures = study.plot()
     """
     own = {"outcome_model": outcome_model}
     if isinstance(options.get("propensity_models"), Mapping):

@@ -13,6 +13,7 @@ from forwhom.core.estimate import ALPHA, Estimate, estimates_frame
 from forwhom.core.multiplicity import Correction, correct, joint_test
 from forwhom.core.parallel import serial_blas
 from forwhom.core.result import Result
+from forwhom.core.row_order import check_row_order
 from forwhom.data.features import Features
 from forwhom.subgroups.ranges import Grouping, by_column, by_rank
 
@@ -94,7 +95,34 @@ class GroupEffects(Result):
 def group_effects(
     scores: Scores, groups: Any, correction: Correction = "romano-wolf", seed: int = 0
 ) -> GroupEffects:
-    """Effects by a column with one value for each person. Numbers are cut into ranges."""
+    """Effects by a column with one value for each person. Numbers are cut into ranges.
+
+    Parameters
+    ----------
+    scores : Scores
+        A fitted model's `scores_`, which carry its weights, clusters and strata.
+    groups : array
+        Each person's group.
+    correction : {"romano-wolf", "holm", "bonferroni"}, default "romano-wolf"
+        How p-values allow for their number.
+    seed : int, default 0
+        The same seed gives the same numbers.
+
+    Returns
+    -------
+    GroupEffects
+        Each group's effect, and their contrasts.
+
+    Examples
+    --------
+    >>> from forwhom.data import simulate
+    >>> people = simulate.study("trial", 300, p=5)
+    >>> X, y, w = people.filter(like="x"), people["y"], people["w"]
+    >>> scores = fw.DRLearner(propensity_model=0.5).fit(X, y, w).scores_
+    >>> len(fw.group_effects(scores, X["x0"] > 0.5).to_frame())
+    2
+    """
+    check_row_order(scores=scores, groups=groups)
     column = Features.of(one_per_row(groups, one_contrast(scores).effect, "groups").to_frame())
     return compare_groups(scores, by_column(column, column.names[0]), correction, seed)
 
@@ -107,7 +135,35 @@ def effects_by_baseline_risk(
     min_size: int = 11,
     target: Target = "all",
 ) -> GroupEffects:
-    """Effects by quarter of the outcome expected without treatment, from others' outcomes alone."""
+    """Effects by quarter of the outcome expected without treatment, from others' outcomes alone.
+
+    Parameters
+    ----------
+    scores : Scores
+        A fitted model's `scores_`, which carry its weights, clusters and strata.
+    correction : {"romano-wolf", "holm", "bonferroni"}, default "romano-wolf"
+        How p-values allow for their number.
+    seed : int, default 0
+        The same seed gives the same numbers.
+    min_size : int, default 11
+        The fewest people for whom an effect is given.
+    target : {"all", "treated", "untreated", "overlap"}, default "all"
+        The population that the effect is for.
+
+    Returns
+    -------
+    GroupEffects
+        Each quarter's effect, and their contrasts.
+
+    Examples
+    --------
+    >>> from forwhom.data import simulate
+    >>> people = simulate.study("trial", 300, p=5)
+    >>> X, y, w = people.filter(like="x"), people["y"], people["w"]
+    >>> scores = fw.DRLearner(propensity_model=0.5).fit(X, y, w).scores_
+    >>> len(fw.effects_by_baseline_risk(scores).to_frame())
+    4
+    """
     baseline, weights = one_contrast(scores).baseline, scores.design.weights
     grouping = by_rank("Baseline risk", QUARTILES, baseline, scores.folds, weights, seed)
     return compare_groups(scores, grouping, correction, seed, min_size, target)

@@ -14,6 +14,7 @@ from forwhom.core.estimate import ALPHA, Estimate
 from forwhom.core.multiplicity import less_bias
 from forwhom.core.parallel import serial_blas
 from forwhom.core.result import Result
+from forwhom.core.row_order import check_row_order
 from forwhom.data.features import Features
 from forwhom.files.reading import Reading
 from forwhom.files.table import read_table
@@ -200,6 +201,7 @@ def variation_test(
     >>> fw.variation_test(scores, X).confirmed
     True
     """
+    check_row_order(scores=scores, X=X)
     if not isinstance(scores, Scores):
         raise InputError(
             f"This needs scores, such as a fitted model's scores_, not {scores!r:.60}."
