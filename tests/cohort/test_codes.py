@@ -37,6 +37,7 @@ def coded(values, code, count=12):
     ("values", "code", "count"),
     [
         (RNG.normal(size=N), -999, 1),
+        (RNG.normal(size=N), -9, 5),
         (PEOPLE["died"], 9, 1),
         (PEOPLE["died"] + 1, 8, 12),
         (PEOPLE["died"], -9, 12),

@@ -88,6 +88,10 @@ def test_a_place_is_not_a_person(name):
     assert len(cohort(PEOPLE.assign(**{name: np.arange(N) % 12}))) == N
 
 
+def test_a_matched_set_is_not_a_person():
+    assert len(cohort(PEOPLE.assign(id=np.arange(N), case_id=np.arange(N) // 5))) == N
+
+
 @pytest.mark.parametrize("cluster", [None, "record_id"])
 def test_treatment_and_final_outcome_in_different_rows(cluster):
     baseline = PEOPLE.assign(record_id=np.arange(N))

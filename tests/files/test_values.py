@@ -138,6 +138,14 @@ def test_the_display_format_says_what_a_number_counts(suffix, display, stored, e
     assert values(f"t.{suffix}", numeric="x") == [stored, None]
 
 
+def test_dates_that_lost_their_format():
+    cells = [str(43831 + 30 * k) for k in range(12)]
+    with pytest.raises(InputError, match=r"43831.*--dates x.*--numeric x"):
+        column(cells)
+    assert column(cells, dates="x")[0] == pd.Timestamp("2020-01-01")
+    assert column(cells, numeric="x")[0] == 43831
+
+
 def test_formats_that_are_no_times():
     others = [("Stata", "%9.0g"), ("Stata", "%ty"), ("SPSS", "WKDAY9"), ("SAS", "DAYSF3.")]
     assert [clock_of(program, display) for program, display in others] == [None] * 4

@@ -15,6 +15,7 @@ from forwhom.files.reading import as_flags, values_for
 
 WEIGHTS = (7, 8, 9)  # never codes in that role, since a design may have weights of 1, 2 and 8
 _LONG_CODE = re.compile(r"-?(9{2,}[0-9]|7{3,}|8{3,}|6{3,}|9{2,}\.9+|8{2,}\.8+|9\.99+)")
+_NINES = re.compile(r"-99|-?(9{3,}|9{2,}\.9+)")
 _SHORT_CODE = re.compile(r"-?(9[789]|77|88)|[789]|-[1-9]")
 _NO_ANSWER = re.compile(
     r"(?i)\b(missing|refus|declined|unknown|unsure|undetermined|inapplicable|no (answer|data|resp)"
@@ -113,11 +114,11 @@ def number_text(value: float) -> str:
 
 
 def looks_like_code(value: float, lowest: float) -> bool:
-    """-1 to -9 can be codes only in a column whose `lowest` real value is not negative."""
+    """-1 to -6 can be codes only in a column whose `lowest` real value is not negative."""
     text = number_text(value)
     if _LONG_CODE.fullmatch(text):
         return True
-    return bool(_SHORT_CODE.fullmatch(text)) and (lowest >= 0 or not -10 < value < 0)
+    return bool(_SHORT_CODE.fullmatch(text)) and (lowest >= 0 or not -7 < value < 0)
 
 
 def _outlying(values: np.ndarray, counts: np.ndarray) -> list[float]:
@@ -139,11 +140,24 @@ def _outlying(values: np.ndarray, counts: np.ndarray) -> list[float]:
 def _is_set_apart(values: np.ndarray, counts: np.ndarray) -> bool:
     """Whether the last value lies further out than a long tail would put it."""
     *spacings, gap = np.abs(np.diff(values[-_NEIGHBOURS - 2 :]))
-    if 0 < values[-1] < 10 and (values % 1).any():
-        return False
+    if 0 < values[-1] < 10 and (values % 1).any() and len(values) < 4 * _NEIGHBOURS:
+        return False  # such as doses of 0.5, 2 and 8
+    is_straggler = counts[-1] < 3 and len(values) > 5 and counts[-2] <= max(counts.max() / 10, 2)
+    if (
+        is_straggler
+        and values[-1] * values[-2] > 0
+        and not _NINES.fullmatch(number_text(values[-1]))
+    ):
+        # True outliers land on 88 or 998 now and then, above all at the end of a long tail.
+        median = values[np.searchsorted(np.cumsum(counts), counts.sum() / 2)]
+        is_skewed = abs(values[-2] - median) > 2 * abs(median - values[0])
+        return bool(gap > (25 if is_skewed else 5) * np.ptp(values[:-1]))
     # Where the steps are even, a crowd on the last of them shows that the scale ends there.
     at_end = counts[-2] if np.allclose(spacings, spacings[0]) else 1
-    return bool((gap / np.mean(spacings) - 1) * min(counts[-1], 5) * at_end >= _SURPRISE)
+    empty_steps = gap / np.mean(spacings) - 1
+    if empty_steps <= 1:  # a count's thin tail often skips one
+        return bool(empty_steps > 0.5 and at_end >= 2 * _SURPRISE)
+    return bool(empty_steps * min(counts[-1], 5) * at_end >= _SURPRISE)
 
 
 def _heaped(values: np.ndarray, counts: np.ndarray) -> list[float]:
@@ -154,8 +168,7 @@ def _heaped(values: np.ndarray, counts: np.ndarray) -> list[float]:
     return [
         values[k]
         for k in candidates
-        if _LONG_CODE.fullmatch(number_text(values[k]))
-        and set(number_text(values[k])) <= set("-9.")
+        if _NINES.fullmatch(number_text(values[k]))
         and counts[k] >= 10 * np.median(counts[max(k - _NEIGHBOURS, 0) : k + _NEIGHBOURS + 1])
     ]
 

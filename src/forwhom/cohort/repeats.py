@@ -162,8 +162,12 @@ def _names_people(table: pd.DataFrame, name: str, covariates: Sequence[str]) -> 
     """A hospital's identifier repeats too, but the covariates change from row to row within it."""
     if not ID_NAME.search(name) or table[name].nunique() < _FEWEST_PEOPLE:
         return False
-    is_trial = name.casefold().startswith("study") and len(table) > 20 * table[name].nunique()
-    if PERSON_NAME.search(name) and not is_trial:
+    may_be_group = name.casefold().startswith(("case", "study"))  # a matched set, or a trial
+    if PERSON_NAME.search(name) and not may_be_group:
+        return True
+    if any(PERSON_NAME.search(each) and table[each].is_unique for each in table.columns):
+        return False
+    if PERSON_NAME.search(name) and len(table) <= 20 * table[name].nunique():
         return True
     person = _people(table[name])
     if not (others := [each for each in covariates[:_COLUMNS_TRIED] if each != name]):

@@ -9,9 +9,9 @@ import pandas as pd
 
 from forwhom.cohort import coding
 from forwhom.cohort.checks import check_cohort
-from forwhom.cohort.codes import screen_codes
+from forwhom.cohort.codes import WEIGHTS, screen_codes
 from forwhom.cohort.cohort import Cohort, Outcome, Treatment
-from forwhom.cohort.repeats import Repeats, check_repeats, exact_copies
+from forwhom.cohort.repeats import COPY, Repeats, check_repeats, exact_copies
 from forwhom.core.design import Design
 from forwhom.core.errors import InputError
 from forwhom.core.questions import asking
@@ -19,7 +19,6 @@ from forwhom.data.features import Features
 from forwhom.files.columns import label_of, matching, numbers, require_columns, settled
 
 MAX_ARMS = 8
-_COPY = "copy of another row"
 
 
 @dataclass(frozen=True)
@@ -67,8 +66,8 @@ def make_cohort(table: pd.DataFrame, roles: Roles) -> Cohort:
             f"The column {clash[0]!r} is the treatment or the outcome. "
             "Remove it from the covariates and groups."
         )
-    faults = {_COPY: exact_copies(table, roles.id)} if roles.repeats == "drop" else {}
-    _check_rows(table[~faults[_COPY]] if faults else table, roles, covariates)
+    faults = {COPY: exact_copies(table, roles.id)} if roles.repeats == "drop" else {}
+    _check_rows(table[~faults[COPY]] if faults else table, roles, covariates)
     table = _screened(table, roles, covariates)
     faults["treatment missing"] = table[roles.treatment].isna()
     rows, left_out = kept_rows(faults | design_faults(table, *design_columns))
@@ -106,9 +105,11 @@ def _check_rows(table: pd.DataFrame, roles: Roles, covariates: list[str]) -> Non
 def _screened(table: pd.DataFrame, roles: Roles, covariates: list[str]) -> pd.DataFrame:
     amounts = [name for name in covariates if name not in roles.categorical]
     amounts += filter(None, [roles.time, roles.weights])
-    meant = {roles.treatment: [roles.treated, roles.control], roles.outcome: [roles.event]}
-    if roles.weights:
-        meant[roles.weights] = [7, 8, 9]  # a design may well have weights of 1, 2 and 8
+    meant = {
+        roles.treatment: [roles.treated, roles.control],
+        roles.outcome: [roles.event],
+        roles.weights: WEIGHTS,
+    }
     return screen_codes(table, amounts, [roles.treatment, roles.outcome], roles.real, meant)
 
 

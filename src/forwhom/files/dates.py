@@ -102,6 +102,15 @@ class Clock:
         return start.astype("datetime64[us]") + weeks
 
 
+SPREADSHEET = Clock("1899-12-30", "D")
+
+
+def could_be_serial(values: np.ndarray) -> bool:
+    """Whether these are a spreadsheet's numbers for dates from 1995 to 2035."""
+    low, high = np.fmin.reduce(values, initial=np.inf), np.fmax.reduce(values, initial=0)
+    return bool(34_700 <= low < high <= 49_674) and len(np.unique(values[values % 1 == 0])) >= 10
+
+
 _1960, _1582 = "1960-01-01", "1582-10-14"
 # Each program's display formats, less their widths. The first pattern that fits decides.
 _CLOCKS = {

@@ -80,6 +80,7 @@ def open_text(path: Path, reading: Reading, sought: Collection[str]) -> Source:
         notes={"": notes},
         decimal=notation.decimal_mark(body),
         semicolons=delimiter == ";",
+        is_typed=False,
         layout=f"fields separated by {delimiter!r}, {header.layout}, encoding {encoding}",
     )
 

@@ -33,11 +33,12 @@ class Reading(BaseModel):
     recode: list[str] = Field([], description="Replace a value in one column: 'crp:<5=2.5'.")
     categorical: list[str] = Field([], description="Columns to treat as categories.")
     numeric: list[str] = Field([], description="Labelled or ordered columns to treat as numbers.")
+    dates: list[str] = Field([], description="Columns whose numbers are a spreadsheet's dates.")
     label: dict[str, str] = Field(
         {}, description="A column's name in the report, with any unit: 'los=stay (days)'."
     )
 
-    @field_validator("missing", "real", "recode", "latest_year", "numeric", mode="before")
+    @field_validator("missing", "real", "recode", "latest_year", "numeric", "dates", mode="before")
     @classmethod
     def _one_or_many(cls, given: Any) -> Any:
         return [given] if isinstance(given, str | int | float) else given

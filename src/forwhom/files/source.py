@@ -23,6 +23,7 @@ class Source:
     `chunks(positions, size)` yields those columns, about `size` rows at a time. Labels, clocks and
     `notes` are listed under the stored names, and notes on the whole file under "". `decimal` is
     the mark that the first rows show, and `layout` says where in the file the table was found.
+    Text and workbooks are not `is_typed`: their dates may have lost their format.
     """
 
     names: Sequence[Any]
@@ -34,6 +35,7 @@ class Source:
     n_rows: int | None = None
     decimal: str | None = None
     semicolons: bool = False
+    is_typed: bool = True
     layout: str = ""
 
 

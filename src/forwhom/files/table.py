@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyreadstat
@@ -20,7 +21,8 @@ from forwhom.core.errors import InputError
 from forwhom.core.questions import ask, asking
 from forwhom.core.signatures import takes_options
 from forwhom.files.cells import Hints, as_text, is_declared, level_text, tidy
-from forwhom.files.columns import as_frame, matching, require_columns
+from forwhom.files.columns import ID_NAME, as_frame, matching, require_columns
+from forwhom.files.dates import SPREADSHEET, could_be_serial
 from forwhom.files.delimited import OPENERS, open_text
 from forwhom.files.limits import check_size
 from forwhom.files.reading import Reading, by_column
@@ -102,7 +104,7 @@ class Table:
         self.matched: set[tuple[str | None, str]] = set()
         self._latest_years = _latest_years(reading, self.names)
         named = [*self.changes, *self._latest_years, *by_column(reading.real, self.names)]
-        named += [*reading.categorical, *reading.numeric, *reading.label]
+        named += [*reading.categorical, *reading.numeric, *reading.dates, *reading.label]
         require_columns(self.names, filter(None, named))
         self.positions: dict[str, int] = {}
         self.attrs: dict[str, Any] = {}
@@ -185,8 +187,22 @@ class Table:
             cells = self._ranks(cells)
             notes.append(f"The categories of {name!r} were scored 1, 2, 3 and so on, in order.")
         cells = tidy(cells, hints, notes)
+        if cells.dtype.kind in "if" and hints.kind is None:
+            cells = self._unless_dates(cells)
         self.attrs["assumed"][name] = list(dict.fromkeys(notes))
         return cells
+
+    def _unless_dates(self, numbers: pd.Series) -> pd.Series:
+        name, values = str(numbers.name), numbers.to_numpy(float, na_value=np.nan)
+        if name in self.reading.dates:
+            return pd.Series(SPREADSHEET.times(values, name), numbers.index, name=name)
+        if not (self.source.is_typed or ID_NAME.search(name)) and could_be_serial(values):
+            raise InputError(
+                f"The column {name!r} has numbers such as {np.nanmin(values):g}, which is how a "
+                f"spreadsheet counts dates. If they are dates, add --dates {name}. If they are "
+                f"amounts, add --numeric {name}."
+            )
+        return numbers
 
     def _ranks(self, cells: pd.Series) -> pd.Series:
         """Each rank keeps its word as a label, by which a "Refused" among them gets noticed."""

@@ -45,6 +45,7 @@ def open_workbook(path: Path, reading: Reading, sought: Collection[str]) -> Sour
         notes={"": [*header.notes, *spread]},
         n_rows=len(body),
         decimal=notation.decimal_mark(body[:HEAD_ROWS]),
+        is_typed=False,
         layout=f"sheet {name!r}, {header.layout}",
     )
 

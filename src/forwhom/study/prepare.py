@@ -19,7 +19,7 @@ from forwhom.core.design import Design
 from forwhom.core.errors import InputError
 from forwhom.core.seeds import derive
 from forwhom.effects.stack import EffectStack
-from forwhom.files.columns import numbers, require_columns
+from forwhom.files.columns import numbers, require_columns, settled
 from forwhom.study.options import AnalyzeOptions
 from forwhom.study.stage import Sample, Stage
 
@@ -223,7 +223,8 @@ def _later(table: pd.DataFrame, text: str, cohort: Cohort) -> np.ndarray:
     require_columns(table.columns, [name])
     if table[name].isna().any():
         raise InputError(f"--test-after needs {name!r} for everyone. Fill its gaps or remove them.")
-    is_date = pd.api.types.is_datetime64_any_dtype(table[name])
+    column = settled(table[name])
+    is_date = column.dtype.kind == "M"
     try:
         limit = pd.to_datetime(value, format="ISO8601") if is_date else float(value)
     except ValueError:
@@ -231,9 +232,10 @@ def _later(table: pd.DataFrame, text: str, cohort: Cohort) -> np.ndarray:
         raise InputError(
             f"--test-after cannot compare {name!r} with {value!r}. Give {form}."
         ) from None
-    later = np.asarray(
-        table[name].dt.normalize() > limit if is_date else numbers(table[name]) > limit
-    )
+    if is_date:  # the day is the one in the column's own time zone
+        later = np.asarray(column.dt.tz_localize(None).dt.normalize() > limit.tz_localize(None))
+    else:
+        later = numbers(column) > limit
     for side, rows in (("after", later), ("up to", ~later)):
         if reason := too_small(cohort.take(rows)) if rows.any() else "nobody":
             raise InputError(
