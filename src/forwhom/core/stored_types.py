@@ -33,6 +33,7 @@ PLACES = {
     "DRLearner": "effects.learners.DRLearner",
     "Estimate": "core.estimate.Estimate",
     "FinalStage": "effects.learners.FinalStage",
+    "ForestBias": "effects.bias.ForestBias",
     "ForestDML": "effects.learners.ForestDML",
     "LinearEffect": "effects.linear.LinearEffect",
     # The stack

@@ -116,14 +116,16 @@ class EffectModel(TableEstimator):
         scorer, order = arrays.scorer(cohort, self._learners(), never_taken, seed, self.n_jobs)
         _warn_of_poor_overlap(scorer)
         self.horizon_, self.coding_ = scorer.cohort.outcome.horizon, coding_of(scorer.cohort)
-        self.fit_scores(
-            cohort.features.take(order), scorer.scores_for_models, cohort.treatment.arms
-        )
-        self.scores_ = scorer.for_averages(self.scores_)
+        self._fit_scorer(cohort.features.take(order), scorer, cohort.treatment.arms)
         for model in (self, *self.arm_models_.values()):
             model._reorder(np.argsort(order), index_of(X))
             model.training_checksum_ = _checksum(cohort.features.select(model.feature_names_in_))
         return self
+
+    def _fit_scorer(self, features: Features, scorer: Scorer, arms: Sequence[str]) -> None:
+        """Learn from the least noisy scores, and leave in `scores_` the best ones for averages."""
+        self.fit_scores(features, scorer.scores_for_models, arms)
+        self.scores_ = scorer.for_averages(self.scores_)
 
     def _reorder(self, rows: np.ndarray, index: pd.Index | None) -> None:
         self.scores_ = self.scores_.take(rows).labelled(index)

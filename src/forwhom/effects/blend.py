@@ -9,6 +9,7 @@ from forwhom.adjust.scores import Contrast
 from forwhom.core.design import Design
 from forwhom.core.least_squares import solve_normal
 from forwhom.data.features import Features
+from forwhom.effects.bias import steering
 from forwhom.effects.stacking import CrossFit, Members, Opinions
 
 # Where the data cannot tell the members apart, their shares stay near these proportions.
@@ -19,6 +20,7 @@ OWN_LOSS = 0.5
 # What the variances of the level, the splines and the additive model add to a person's. They
 # overlap, so these are not shares: they gave the best interval score on the development studies.
 LEVEL_DOUBT, MEMBER_DOUBTS = 1.5, np.array([0.5, 0.7])
+CONFOUNDING = 1.5  # further variances of the level, for each unit of `steering`
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,8 +48,9 @@ class Blend:
         variance = design.covariance(influence)[0, 0] + scores.unseen_events()
         shares = shares * _credence(np.average(departures**2, weights=information), variance)
         unit = fitted.unit
-        level = unit * _level(scores, (level + effects @ shares) / unit, variance / unit**2) + level
-        return cls(fitted.members, shares, level, float(variance), unit)
+        level += unit * _shift(scores, (level + effects @ shares) / unit, variance / unit**2)
+        doubt = (LEVEL_DOUBT + CONFOUNDING * steering(scores)) * float(variance)
+        return cls(fitted.members, shares, level, doubt, unit)
 
     @property
     def weights(self) -> dict[str, float]:
@@ -58,21 +61,17 @@ class Blend:
 
     def combine(self, opinions: Opinions) -> tuple[np.ndarray, np.ndarray]:
         """Effects and their standard errors."""
-        variance = LEVEL_DOUBT * self.level_variance + opinions.doubts @ MEMBER_DOUBTS
+        variance = self.level_variance + opinions.doubts @ MEMBER_DOUBTS
         effect = self.level + opinions.effects @ self.shares
         return effect / self.unit, np.sqrt(variance) / self.unit
 
 
 def _credence(variation: float, level_variance: float) -> float:
     """How much of the variation to keep. What is finer than the average's own error is noise."""
-    return (
-        float(1 / (1 + (level_variance / variation) ** 2))
-        if variation > 1e-30 * level_variance
-        else 0.0
-    )
+    return float((variation / (np.hypot(variation, level_variance) or 1.0)) ** 2)
 
 
-def _level(scores: Contrast, effects: np.ndarray, variance: float) -> float:
+def _shift(scores: Contrast, effects: np.ndarray, variance: float) -> float:
     """How far to move all the `effects` towards the study's doubly robust average.
 
     That average has less bias than the residuals' own, whose `variance` is given. But it rests on

@@ -11,9 +11,8 @@ from forwhom.adjust.nuisance import Learners
 from forwhom.adjust.scores import Contrast
 from forwhom.core.seeds import RandomState, derive, to_seed
 from forwhom.data.features import Features
-from forwhom.effects.additive import Additive
 from forwhom.effects.base import EffectModel, Effects
-from forwhom.effects.smoothing import fit_bias, smoothing_variance
+from forwhom.effects.bias import ForestBias
 from forwhom.forest.grow import Binned, check_settings, grow
 
 
@@ -60,7 +59,7 @@ class CausalForest(EffectModel):
     ['estimate', 'se', 'lower', 'upper']
     """
 
-    bias_: Additive | None = None  # a forest that 0.1 saved has none, and keeps its intervals
+    bias_: ForestBias | None = None  # a forest that 0.1 saved has none, and keeps its intervals
 
     def __init__(
         self,
@@ -112,12 +111,11 @@ class CausalForest(EffectModel):
         )
         self.trees_ = grown.trees
         effect, variance = grown.out_of_bag(self.n_jobs)
-        weights = scores.design.weights
-        self.bias_ = fit_bias(binned, y - effect * w, w, weights, derive(seed, "smoothing"))
-        return effect, np.sqrt(variance + smoothing_variance(self.bias_, binned.codes))
+        self.bias_ = ForestBias.fit(binned, scores, effect, derive(seed, "bias"))
+        return effect, np.sqrt(variance + self.bias_.variance(binned.codes))
 
     def _predict(self, features: Features) -> Effects:
         effect, variance = self.trees_.predict(features, self.n_jobs)
         if self.bias_ is not None:
-            variance += smoothing_variance(self.bias_, self.trees_.bins.by_column(features))
+            variance += self.bias_.variance(self.trees_.bins.by_column(features))
         return effect, np.sqrt(variance)

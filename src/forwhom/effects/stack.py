@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from forwhom.adjust.scorer import Scorer
 from forwhom.adjust.scores import Contrast
 from forwhom.core.errors import InputError
 from forwhom.core.parallel import serial_blas
@@ -87,6 +88,9 @@ class EffectStack(EffectModel):
                 "Use predict() for its estimates, or fit it again."
             )
         return super().predict_interval(X)
+
+    def _fit_scorer(self, features: Features, scorer: Scorer, arms: Sequence[str]) -> None:
+        self.fit_scores(features, scorer.scores, arms)  # the blend leans on their average
 
     @serial_blas()
     def _fit(self, features: Features, scores: Contrast) -> Effects:
