@@ -11,6 +11,7 @@ nav:
       - input.md
       - options.md
       - other-outcomes.md
+      - treatment-over-time.md
       - models.md
       - scale.md
       - coming-from.md

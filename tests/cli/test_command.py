@@ -39,6 +39,8 @@ def test_the_demo_gives_the_published_answer(demo):
     assert (average["lower"], average["upper"]) == pytest.approx((2.4, 4.5), abs=0.25)
     assert 'data = "example:nhefs.parquet"' in (demo / "study.toml").read_text()
     assert numbers(demo / "hazard")["n_events"] > 0
+    heart = numbers(demo / "emulate")
+    assert heart["naive"]["ever_against_never"]["upper"] < 0 < heart["risk"]["difference"]["upper"]
 
 
 def test_the_shipped_table_is_the_public_one(shared):

@@ -11,6 +11,7 @@ from forwhom.core.cluster import connected
 from forwhom.core.parallel import parallel_map
 from forwhom.core.progress import listening
 from forwhom.data import simulate, simulate_hazards
+from forwhom.data.simulate_feedback import FeedbackCohort
 
 distributed = pytest.importorskip("distributed")
 
@@ -102,3 +103,12 @@ def test_replicates_hazard_folds_and_predictions_are_the_same_on_a_cluster(clust
     here = answers()
     with connected(cluster.scheduler_address):
         assert answers() == here
+
+
+def test_an_emulated_trial_has_the_same_numbers_on_a_cluster(cluster):
+    cohort = FeedbackCohort(0, 3)
+    here = fw.emulate(cohort.table(600), **cohort.options, jobs=1)
+    with connected(cluster.scheduler_address):
+        there = fw.emulate(cohort.table(600), **cohort.options)
+    assert there.risk.difference == here.risk.difference
+    assert there.heterogeneity.p_value == here.heterogeneity.p_value
