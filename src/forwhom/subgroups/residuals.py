@@ -160,15 +160,10 @@ class Residuals:
         plain = terms**2 @ tally.totals[:, 0]
         modelled = plain + np.sum(overlap * (overlap @ self._spread - 2 * totals[:, :k]), axis=1)
         by_block = tally.sums @ terms.T - self._known_sums @ overlap.T
-        size, treatment, outcome, shared = totals[:, 2 * k : 2 * k + 4].T
-        centred = terms - size[:, None]
-        squares = centred**2 * tally.totals[:, 2 * k]
-        spread = squares.sum(axis=1)
+        size, shared = totals[:, 2 * k : 2 * k + 2].T
+        spread = terms**2 @ tally.totals[:, 2 * k] - size**2
         is_new = (modelled > 1e-9 * plain) & (spread > 1e-12)
         spread = np.where(is_new, spread, np.inf)
-        # Where both models err in the same people, the product of their errors is no effect.
-        product = treatment * outcome * np.einsum("tc,tc->t", squares, centred) / spread**2
-        by_block -= product / len(by_block)
         return Sums(by_block, modelled * is_new, shared / np.sqrt(spread))
 
     def shares(self, tally: Tally, sets: np.ndarray) -> np.ndarray:
@@ -190,19 +185,16 @@ class Residuals:
 
     @cached_property
     def _misfits(self) -> list[np.ndarray]:
-        """Weights that sum to 1, and with them the centred residuals of treatment and outcome.
-
-        The last is the outcome's again, standardised and made independent of u.
-        """
+        """Weights that sum to 1; and the outcome's residuals, standardised and freed of u."""
         weights = self.design.weights * self.precision * (self.w != 0)
         total = weights.sum() or 1.0
         errors = self.y - self.w * self._fitted
-        treatment, outcome = (weights * (e - weights @ e / total) for e in (self.w, errors))
+        outcome = weights * (errors - weights @ errors / total)
         shared = outcome - self.u * (self.u @ outcome) / (self.u @ self.u or 1.0)
         shared -= weights * shared.sum() / total
         length = np.linalg.norm(shared)
         shared = shared / length if length > 1e-6 * np.linalg.norm(outcome) else 0 * shared
-        return [weights / total, treatment / total, outcome, shared]
+        return [weights / total, shared]
 
     @cached_property
     def _fitted(self) -> np.ndarray:

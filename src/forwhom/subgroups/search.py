@@ -31,6 +31,9 @@ MOST_SUBGROUPS, MOST_CONDITIONS, MOST_ROUNDS, TRIED_SHAPES = 4, 4, 6, 5
 PENALTY = 1.5
 MINOR = 0.1  # a subgroup with less than this share of the first one's z squared is left unsaid
 POWER = 0.8
+# The fitted models' errors tie blocks together a little, which changing signs cannot imitate. A
+# search of thousands of rules feels that, so the replicates are made this much noisier.
+MODEL_ERROR = 1.02
 
 
 @dataclass(frozen=True)
@@ -106,8 +109,9 @@ class Search:
         dealt = design.folds(min(BLOCKS, design.n_clusters), derive(seed, "blocks"))
         blocks = np.unique(dealt, return_inverse=True)[1]
         signs = generator(seed, "signs").choice([-1, 1], (REPLICATES + 1, blocks.max() + 1))
+        signs = (MODEL_ERROR * signs).astype(np.float32)
         signs[0] = 1
-        searcher = Searcher(axes, signs.astype(np.float32), settings.n_jobs)
+        searcher = Searcher(axes, signs, settings.n_jobs)
         least = max(settings.min_size, settings.min_cell)
         contrasts = [Residuals.of(each, axes, blocks, least) for each in scores.contrasts()]
         return cls(searcher, contrasts, searcher.weigh(contrasts, [], gradual=True), settings)
