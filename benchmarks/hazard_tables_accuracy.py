@@ -39,12 +39,15 @@ TABLES = {
 }
 
 
+REAL = {"bladder2": ["number=8"]}
+
+
 def load(name):
     who, start, stop, event, *covariates = TABLES[name].split()
     rows = pd.read_csv(SHARED / "data" / f"{name}.csv.gz")
     rows = rows[rows["etype"] == 2] if name == "colon" else rows
     named = {"id": who, "start": start.strip("-") or None, "stop": stop, "event": event}
-    roles = SpellRoles.of(named | {"covariates": covariates}, [])
+    roles = SpellRoles.of(named | {"covariates": covariates, "real": REAL.get(name)}, [])
     with noting():
         return read_spells(rows, roles), roles
 

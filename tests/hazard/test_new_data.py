@@ -94,7 +94,7 @@ def test_hazard_ratios_are_those_of_cox(model):
     ]
     X = pd.get_dummies(TRAIN[["a", "age", "stage"]], drop_first=True, dtype=float) / [1, 10, 1, 1]
     cox = sm.PHReg(TRAIN["stop"], X, TRAIN["event"]).fit()
-    np.testing.assert_allclose(np.log(frame["estimate"]), cox.params, atol=0.01)
+    np.testing.assert_allclose(np.log(frame["estimate"]), cox.params, atol=1e-6)
     np.testing.assert_allclose(frame["se"] / frame["estimate"], cox.bse, rtol=0.1)
     assert found.plot() is not None
     pyplot.close("all")

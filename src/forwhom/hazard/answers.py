@@ -11,9 +11,6 @@ from forwhom.core.result import Result
 from forwhom.data.features import Features
 from forwhom.hazard.grid import TimeGrid
 from forwhom.hazard.model import LogHazard
-from forwhom.hazard.proportional import ProportionalHazards
-
-type Hazard = LogHazard | ProportionalHazards
 
 _BLOCK = 10_000
 
@@ -52,7 +49,7 @@ def first_events(increments: np.ndarray) -> np.ndarray:
     return increments * (reached * -np.expm1(-total) / np.maximum(total, 1e-300))
 
 
-def risks(models: Sequence[Hazard], features: Features, start: Any, horizon: Any) -> np.ndarray:
+def risks(models: Sequence[LogHazard], features: Features, start: Any, horizon: Any) -> np.ndarray:
     """Causes by rows: the chance of a first event within the horizon, with covariates held.
 
     The models, one for each cause, share a time grid.
@@ -68,7 +65,7 @@ def risks(models: Sequence[Hazard], features: Features, start: Any, horizon: Any
 
 
 def incidence(
-    models: Sequence[Hazard], features: Features, start: float, times: np.ndarray
+    models: Sequence[LogHazard], features: Features, start: float, times: np.ndarray
 ) -> np.ndarray:
     """Causes by rows by `times`: the chance of a first event since `start`, covariates held."""
     knots = np.union1d(_knots(models[0].time, start, times.max(initial=start)), times)
@@ -107,7 +104,7 @@ def _knots(time: TimeGrid, start: float, stop: float) -> np.ndarray:
     return np.r_[start, time.edges[(start < time.edges) & (time.edges < stop)], stop]
 
 
-def _hazards(models: Sequence[Hazard], features: Features, knots: np.ndarray) -> np.ndarray:
+def _hazards(models: Sequence[LogHazard], features: Features, knots: np.ndarray) -> np.ndarray:
     """Causes by rows by the steps between the knots."""
     time = models[0].time
     bins = time.bin_of(knots[1:])

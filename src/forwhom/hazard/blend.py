@@ -60,8 +60,12 @@ def typical_values(features: Features, binning: Binning) -> Features:
 
 def proportional(spells: Spells, rows: Rows, typical: Features) -> LogHazard:
     """Ridge proportional hazards on the `rows` of these spells, with a smooth baseline."""
-    own = spells.take(np.sort(rows.order))
-    own = replace(own, features=own.features.select(typical.names))
+    if not rows.events.any():
+        return LogHazard.constant(rows)
+    order = np.argsort(rows.order)
+    own = spells.take(rows.order[order])
+    features, ended = own.features.select(typical.names), rows.events[order] > 0
+    own = replace(own, features=features, event=ended * 1)
     fit = ProportionalHazards.fit(own)
     terms = (fit.indicators.transform(typical) - fit.centre) * fit.slopes
     lines = np.zeros((len(typical.columns), len(typical)))

@@ -233,7 +233,7 @@ class HazardBooster(HazardForecasts):
     def hazard_ratios(
         self, rows: Any, covariates: Sequence[str] | None = None, min_cell: int = 11
     ) -> HazardRatios:
-        """Adjusted hazard ratios with robust intervals, from proportional-hazards regression.
+        """Adjusted hazard ratios with robust intervals, from one Cox regression.
 
         Parameters
         ----------

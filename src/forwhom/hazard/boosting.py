@@ -1,7 +1,7 @@
 """Fitting a hazard by a recipe, with depth, tree count and blend chosen by cross-validation."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import product
 
 import numpy as np
@@ -82,8 +82,7 @@ def fit_tuned(
     simple: dict[str, Fit] = {"constant": LogHazard.constant}
     if recipe.doubt and len(recipe.counts) > 1 and _has_few_events(rows):
         typical = blend.typical_values(spells.features, binning)
-        alone = replace(spells, event=(spells.event == cause) * 1)
-        simple["proportional"] = lambda some: blend.proportional(alone, some, typical)
+        simple["proportional"] = lambda some: blend.proportional(spells, some, typical)
 
     def try_fold(k: int) -> _Trial:
         train, test = (rows.take(np.flatnonzero(part)) for part in (folds != k, folds == k))

@@ -19,7 +19,7 @@ from forwhom.files.columns import require_columns
 from forwhom.hazard import levels
 from forwhom.hazard.grid import Binning, TimeGrid
 from forwhom.hazard.model import LogHazard
-from forwhom.hazard.proportional import FAINT_RIDGE, Regression, event_grid, standardise
+from forwhom.hazard.proportional import Regression, event_grid, standardise
 from forwhom.hazard.rows import Rows
 from forwhom.hazard.smooth import fit_curves
 
@@ -193,7 +193,8 @@ def _check(spells: Spells, pair: Pair, additive: LogHazard, least: int) -> Check
     indicators = Indicators.fit(others, drop_first=True)
     matrix = np.column_stack([*terms, indicators.transform(others)])
     standardise(matrix, spells, np.r_[np.zeros(len(terms), bool), indicators.is_number])
-    fit, unit = Regression(spells, time, matrix, FAINT_RIDGE), np.eye(2, matrix.shape[1])
+    # The faint ridge only keeps rare levels and repeated columns finite.
+    fit, unit = Regression(spells, time, matrix, ridge=0.05), np.eye(2, matrix.shape[1])
     low, high, ratio = (fit.contrast(c).exp() for c in (unit[0], unit[1], unit[1] - unit[0]))
     return Check(pair, (low, high), ratio, ratio.p_value)
 

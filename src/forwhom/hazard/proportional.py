@@ -13,7 +13,6 @@ from forwhom.data.features import Features
 from forwhom.hazard.grid import TimeGrid
 
 _TIE = 1.0  # precision of the step between neighbouring time bins, which keeps empty ones finite
-FAINT_RIDGE = 0.05  # only keeps rare levels and repeated columns finite
 _BLOCK = 100_000
 
 
@@ -47,22 +46,13 @@ class ProportionalHazards:
 
     def matrix(self, features: Features) -> np.ndarray:
         """The hazard, rows by time bins."""
-        return self.in_bins(features, 1, len(self.time))
-
-    def in_bins(self, features: Features, first: int, last: int) -> np.ndarray:
-        return np.exp(self.offset(features)[:, None] + self.baseline[first : last + 1])
-
-    def log_likelihood(self, spells: Spells) -> np.ndarray:
-        """Each spell's share, unweighted."""
-        exposure, offset = self.time.exposure(spells), self.offset(spells.features)
-        expected = np.exp(offset) * exposure.by_row(np.exp(self.baseline))
-        return (spells.event == 1) * (offset + self.baseline[exposure.last]) - expected
+        return np.exp(self.offset(features)[:, None] + self.baseline[1:])
 
 
-def event_grid(spells: Spells, most: int = 20) -> TimeGrid:
-    """Time bins with equal numbers of events, and 15 or more in each."""
+def event_grid(spells: Spells) -> TimeGrid:
+    """Up to 20 time bins with equal numbers of events, and 15 or more in each."""
     times = spells.stop[spells.event == 1]
-    n_bins = int(np.clip(len(times) // 15, 1, most))
+    n_bins = int(np.clip(len(times) // 15, 1, 20))
     return TimeGrid.at(spells, np.sort(times)[np.arange(1, n_bins) * len(times) // n_bins])
 
 

@@ -1,4 +1,4 @@
-"""Hazard ratios of the leading covariates, from one proportional-hazards regression."""
+"""Hazard ratios of the leading covariates, from one Cox regression."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -6,11 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from forwhom.cohort.indicators import Indicators
 from forwhom.cohort.spells import Spells
+from forwhom.core import cox
 from forwhom.core.estimate import Estimate, estimates_frame
 from forwhom.core.result import Result
-from forwhom.hazard.proportional import FAINT_RIDGE, Regression, event_grid, standardise
 
 _EVENTS_PER_TERM, _MOST_TERMS = 5, 200
 
@@ -50,39 +49,35 @@ def hazard_ratios(
     sizes = np.cumsum([len(spells.features.column(name).levels or "ab") - 1 for name in names])
     room = min(spells.n_events / _EVENTS_PER_TERM, _MOST_TERMS)
     names = sorted(names[: max(len(shown), int(np.sum(sizes <= room)))])
-    features = spells.features.select(names)
-    indicators = Indicators.fit(features)
-    matrix = indicators.transform(features)
-    spread = standardise(matrix, spells, indicators.is_number)[1]
-    fit = Regression(spells, event_grid(spells, 100), matrix, FAINT_RIDGE)
-    ratios = []
-    for name in shown:
-        terms = np.flatnonzero(indicators.source == names.index(name))
-        for comparison, weights in _comparisons(spells, name, indicators.level[terms], least):
-            contrast = np.bincount(terms, weights, len(spread)) / spread
-            label = features.column(name).label
-            ratios.append(Ratio(name, label, comparison, fit.contrast(contrast).exp()))
-    return HazardRatios(tuple(ratios), tuple(names))
+    terms = [(name, *term) for name in names for term in _terms(spells, name, least)]
+    if not terms:
+        return HazardRatios((), tuple(names))
+    matrix = np.column_stack([values for *_, values in terms]).astype(float)
+    found = cox.hazard_ratios(spells.start, spells.stop, spells.event == 1, matrix, spells.design)
+    ratios = [
+        Ratio(name, spells.features.column(name).label, comparison, estimate)
+        for (name, comparison, _), estimate in zip(terms, found, strict=True)
+        if name in shown and comparison and estimate
+    ]
+    return HazardRatios(tuple(sorted(ratios, key=lambda r: shown.index(r.name))), tuple(names))
 
 
-def _comparisons(
-    spells: Spells, name: str, terms: np.ndarray, least: int
-) -> Iterator[tuple[str, np.ndarray]]:
-    """Each comparison's words, and its weights on the terms, given as `Indicators.level`."""
+def _terms(spells: Spells, name: str, least: int) -> Iterator[tuple[str | None, np.ndarray]]:
+    """One covariate's columns, each with its words. Gaps and rare levels share a nameless one."""
     values, levels = spells.features[name], spells.features.column(name).levels
+    seen, is_other = np.unique(values[~np.isnan(values)]), np.isnan(values)
 
     def is_common(among: np.ndarray) -> bool:
         return len(np.unique(spells.subject[among])) >= least and any(spells.event[among] == 1)
 
-    if levels is not None:
-        common = [k for k in terms[terms >= 0] if is_common(values == k)]
-        for k in common[1:]:
-            weights = 1.0 * (terms == k) - (terms == common[0])
-            yield f"{levels[k]} against {levels[common[0]]}", weights
-        return
-    seen = np.unique(values[~np.isnan(values)])
-    if len(seen) == 2 and all(is_common(values == each) for each in seen):
-        yield f"{seen[1]:g} against {seen[0]:g}", (terms == -1) * np.ptp(seen)
-    elif len(seen) > 2:
+    if levels is None and len(seen) > 2:
         unit = 10 ** np.round(np.log10(np.nanstd(values)))
-        yield f"per {unit:,.10g}", (terms == -1) * unit
+        yield f"per {unit:,.10g}", np.nan_to_num(values - np.nanmean(values)) / unit
+    else:
+        common = [value for value in seen if is_common(values == value)][:_MOST_TERMS]
+        words = [levels[int(value)] if levels else f"{value:g}" for value in common]
+        for value, word in zip(common[1:], words[1:], strict=True):
+            yield f"{word} against {words[0]}", values == value
+        is_other = ~np.isin(values, common)
+    if 0 < is_other.sum() < len(values):
+        yield None, is_other

@@ -13,12 +13,12 @@ from forwhom.core.estimate import Estimate
 from forwhom.core.parallel import parallel_map
 from forwhom.core.result import Result
 from forwhom.core.seeds import derive
-from forwhom.hazard import measures
-from forwhom.hazard.answers import Hazard, incidence
+from forwhom.hazard import blend, measures
+from forwhom.hazard.answers import incidence
+from forwhom.hazard.grid import Binning
 from forwhom.hazard.landmarks import usual_times
 from forwhom.hazard.measures import Calibration, OverTime
 from forwhom.hazard.model import LogHazard
-from forwhom.hazard.proportional import ProportionalHazards, event_grid
 from forwhom.hazard.rows import Rows
 from forwhom.hazard.window import Window, relative_loss
 
@@ -106,7 +106,7 @@ def validate(
     judged, design = _joined(parts, held, held_folds), held.design
     groups = np.array([held_folds, held_folds])  # only one model's forecasts are compared
     if not refit:
-        judged.pairs[0], groups[0] = _boosted_pairs(models[0], held, seed), 0
+        judged.pairs[0], groups[0] = _pairs(models[0], held, seed), 0
     terms = judged.log_likelihood
     auc, brier = _over_time("landmark", by_landmark, judged, groups, design)
     auc_over_time, brier_over_time = _over_time("time", by_time, judged, groups, design)
@@ -147,26 +147,28 @@ def _windows(
 def _judge(
     boosted: Sequence[LogHazard], train: Spells, test: Spells, spans: list[Span], seed: int
 ) -> _Judged:
-    time, causes = event_grid(train), range(1, len(train.causes) + 1)
-    linear = [ProportionalHazards.fit(replace(train, event=train.event == k), time) for k in causes]
+    linear = _proportional(train)
     constant = (test.event == 1) * np.log(train.rate) - train.rate * (test.stop - test.start)
-    terms = log_likelihood(boosted[0], test), linear[0].log_likelihood(test), constant
-    ratios = linear[0].offset(test.features)
-    pairs = (
-        _boosted_pairs(boosted[0], test, seed),
-        measures.concordant_pairs(test, time, lambda rows, _: ratios[rows], seed),
-    )
+    terms = log_likelihood(boosted[0], test), log_likelihood(linear[0], test), constant
+    pairs = [_pairs(models[0], test, seed) for models in (boosted, linear)]
     risks: dict[Span, np.ndarray] = {}
-    rivals: list[Sequence[Hazard]] = [boosted, linear]
     for landmark in {start for start, _ in spans}:
         ends = np.array([end for start, end in spans if start == landmark])
         known = test.features.take(test.in_force(landmark))
-        both = np.array([incidence(models, known, landmark, ends)[0] for models in rivals])
+        both = np.array([incidence(each, known, landmark, ends)[0] for each in (boosted, linear)])
         risks |= {(landmark, end): both[..., k] for k, end in enumerate(ends.tolist())}
     return _Judged(np.array(terms), np.array(pairs), risks)
 
 
-def _boosted_pairs(model: LogHazard, spells: Spells, seed: int) -> np.ndarray:
+def _proportional(spells: Spells) -> list[LogHazard]:
+    """For each cause. The baseline is as smooth as the booster's, so only the covariates differ."""
+    binning = Binning.fit(spells)
+    typical = blend.typical_values(spells.features, binning)
+    causes = range(1, len(spells.causes) + 1)
+    return [blend.proportional(spells, Rows.of(spells, binning, k), typical) for k in causes]
+
+
+def _pairs(model: LogHazard, spells: Spells, seed: int) -> np.ndarray:
     cells = model.binning.cells(spells.features)
 
     def hazard(rows: np.ndarray, time: float) -> np.ndarray:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
 
 from forwhom.core.estimate import Estimate
 from forwhom.hazard.answers import PathCurves
@@ -42,6 +43,9 @@ def draw_profile(
     ax.set(xlabel=style.wrap(along or profile.along.label, 80), ylabel=style.wrap(label, 34))
     if profile.lines:
         style.log_axis(ax, "y")
+        low, high = ax.get_ylim()
+        if high < 5 * low:  # so narrow a range may hold no round logarithm
+            ax.yaxis.set_major_locator(MaxNLocator(5))
     if profile.lines and profile.by is not None:
         style.legend(ax, 2 if max(len(line.label) for line in profile.lines) > 28 else 3)
 

@@ -66,25 +66,23 @@ def ratios(found: HazardRatios, n_covariates: int) -> Section:
     count = len(found.adjusted_for)
     adjusted = "all the covariates" if count == n_covariates else f"the {count} leading covariates"
     note = (
-        f"From one proportional-hazards regression on {adjusted}, so each ratio averages over any "
+        f"From one Cox regression on {adjusted}, so each ratio averages over any "
         "bend and any change with time. These same people chose which covariates lead, and the "
         "intervals and p-values do not allow for that."
     )
     table = Table("hazard-ratios", "Hazard ratios of the leading covariates", frame, note)
-    method = (
-        "Hazard ratios came from a proportional-hazards regression with a piecewise-constant "
-        f"baseline and robust standard errors, on {adjusted}."
-    )
+    method = f"Hazard ratios came from Cox regression on {adjusted}, with robust standard errors."
     return Section("hazard-ratios", "Hazard ratios", [table], [], [method])
 
 
 def _when(line: Line, terms: Terms, per: float, per_text: str) -> str:
     peak, trough = line.hazard.argmax(), line.hazard.argmin()
-    first, last = map(terms.moment, line.values[[0, -1]])
+    first, last, high, low = (
+        terms.moment(float(f"{line.values[k]:.3g}")) for k in (0, -1, peak, trough)
+    )
     span = f"From {first} to {last}, with covariates held fixed, the hazard"
     if line.lower[peak] <= line.upper[trough]:
         return f"{span} did not clearly change."
-    high, low = (terms.moment(float(f"{line.values[k]:.3g}")) for k in (peak, trough))
     most, least = (number(per * line.hazard[k]) for k in (peak, trough))
     highest = f"highest near {high} ({most} events {per_text})"
     return f"{span} was {highest} and lowest near {low} ({least})."

@@ -52,7 +52,7 @@ def section(validation: Validation, seen: FollowUp, terms: Terms) -> Section:
         blocks += _forecasts(validation, seen, terms)
     methods = [
         f"Performance was judged on {held} in turn, beside a constant hazard and a ridge "
-        "proportional-hazards model with a piecewise-constant baseline. AUC, Brier score and "
+        "proportional-hazards model with a smooth baseline. AUC, Brier score and "
         "calibration were for landmark forecasts with covariates held, weighted by the inverse "
         "chance of remaining in follow-up given the covariates."
     ]
