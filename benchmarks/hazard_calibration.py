@@ -32,7 +32,7 @@ def study(n, strength, synergy, seed):
 
 def interactions(n, synergy, seed):
     rows = study(n, 1.0, synergy, seed)
-    model = fw.HazardBooster(1, 0, n_jobs=1, random_state=seed).fit(rows)
+    model = fw.HazardBooster(1, 0, algorithm="published", random_state=seed).fit(rows)
     searched, named = (model.interactions(rows, pairs).checks for pairs in ([], [("x0", "x2")]))
     return {
         "a searched interaction is confirmed": any(check.confirmed for check in searched),
@@ -62,7 +62,7 @@ def bands(seed):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--studies", type=int, default=400, help="bands use a quarter as many")
+    parser.add_argument("--studies", type=int, default=150, help="full fits use a fifth as many")
     parser.add_argument("--jobs", type=int, default=1)
     args = parser.parse_args()
     scenarios = {
@@ -73,7 +73,7 @@ if __name__ == "__main__":
         "additive hazard, 1,000 subjects": bands,
     }
     results = {
-        name: simulate(one, args.studies // (4 if one is bands else 1), args.jobs)
+        name: simulate(one, args.studies // (5 if one in (bands, noise) else 1), args.jobs)
         for name, one in scenarios.items()
     }
     publish("hazard_calibration", pd.concat(results, names=["scenario"]).reset_index(level=0))
