@@ -102,17 +102,21 @@ def robustness(n_studies=60):
     publish("robustness-calibration", summarised(rows))
 
 
-def subgroups(n_null=200, n_real=30):
+def subgroups(n_null=200, n_real=20):
     rows = []
     for effect, n_studies, n in (("none", n_null, PEOPLE), ("subgroup", n_real, 3 * PEOPLE)):
         found = []
         for seed in seeds(n_studies):
             cohort = FeedbackCohort(seed, PERIODS, effect, bent=seed % 2 == 1)
-            study = fw.emulate(cohort.table(n), **cohort.options, jobs=1)
+            try:
+                study = fw.emulate(cohort.table(n), **cohort.options, jobs=1)
+            except fw.InputError as error:
+                print(seed, error)
+                continue
             rules = [str(each.rule) for each in study.subgroups]
             named = any("diabetes" in rule for rule in rules)
             found.append((study.heterogeneity.p_value < 0.05, bool(rules), named))
-        rows.append((effect, n, n_studies, *np.mean(found, axis=0)))
+        rows.append((effect, n, len(found), *np.mean(found, axis=0)))
     columns = ["effect", "people", "studies", "said to vary", "any subgroup", "diabetes named"]
     publish("strategy-subgroups-calibration", pd.DataFrame(rows, columns=columns))
 

@@ -14,7 +14,8 @@ class StrategyScores(ArmScores):
     """One person may keep to several strategies or to none, so `follows` is people by arms.
 
     `propensity` is a follower's chance of having kept to the strategy to the end, and of having
-    stayed. `received` is the treatment in the first period. `model_variance` goes by arm.
+    stayed. `received` is the first strategy that a person began by keeping to, and `outcome` their
+    score as they were treated. `model_variance` goes by arm.
     """
 
     follows: np.ndarray
@@ -28,6 +29,7 @@ class StrategyScores(ArmScores):
         pair = [reference, arm]
         parts: dict[str, Any] = {each.name: getattr(self, each.name) for each in fields(self)}
         parts |= {k: parts[k][:, pair] for k in ("values", "expected", "propensity", "follows")}
+        parts["received"] = 1.0 * (self.received == arm)
         parts["model_variance"] = tuple(self.model_variance[k] for k in pair)
         return TwoStrategies(**parts)
 
@@ -58,8 +60,8 @@ class TwoStrategies(StrategyScores, TwoArms):
         return self.effect, np.ones(len(self))
 
     def outcome_errors(self) -> np.ndarray:
-        """Each outcome less its expectation at time zero, under the treatment that was begun."""
-        return self.outcome - np.where(self.received == 1, self.expected[:, 1], self.baseline)
+        """Each outcome less its expectation at time zero, under the strategy that was begun."""
+        return self.own_outcome - np.where(self.received == 1, self.expected[:, 1], self.baseline)
 
     def degrees_of_freedom(self, where: np.ndarray | None = None) -> int:
         by_arm = (ArmScores._arm_df(self, arm, where) for arm in (0, 1))

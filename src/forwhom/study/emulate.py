@@ -214,11 +214,11 @@ def _as_followed(cohort: Cohort, scorer: StrategyScorer, enrolment: Enrolment) -
     scores, terms = scorer.scores, enrolment.terms
     rarity = scores.follows / scores.follows.sum(axis=0)
     arm = np.where(scores.follows.any(axis=1), rarity.argmax(axis=1), np.nan)
-    if (n_events := int(scores.outcome.sum())) < MIN_EVENTS:
+    if (n_events := int(scores.own_outcome.sum())) < MIN_EVENTS:
         raise InputError(
             f"Too few events: {n_events} come before the horizon, and a comparison needs "
             f"{MIN_EVENTS}. Give a longer --horizon."
         )
     label = f"{terms.causes[0]} by {terms.moment(scorer.periods.horizon)}"
-    outcome = replace(cohort.outcome, label=label, values=scores.outcome)
+    outcome = replace(cohort.outcome, label=label, values=scores.own_outcome)
     return replace(cohort, treatment=replace(cohort.treatment, values=arm), outcome=outcome)

@@ -41,7 +41,8 @@ def _protocol_entries(protocol: Protocol, analysis: Analysis) -> Entries:
 
 def _protocol_sections(protocol: Protocol, analysis: Analysis) -> list[Section]:
     cohort, wording = analysis.sample.cohort, analysis.wording
-    begun, groups = analysis.sample.scores.received.astype(int), ("Did not start", "Started")
+    periods, groups = protocol.scorer.periods, ("Did not start", "Started")
+    begun = periods.treated[periods.slices[0]].astype(int)
     summaries = summarise_cohort(cohort, begun, len(groups), wording.outcome)[:-1]
     table = characteristics_table(summaries, groups, cohort.design.is_weighted, wording.disclosure)
     return [protocol_report.section(protocol), protocol_report.participants(protocol, table)]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from forwhom.adjust.arm_scores import ArmScores
 from forwhom.adjust.scores import Contrast, Scores, Target, one_contrast
 from forwhom.cohort.fitting import one_per_row
 from forwhom.core.estimate import ALPHA, Estimate, estimates_frame
@@ -220,9 +221,11 @@ def compare_groups(
 
 def arm_members(scores: Contrast) -> np.ndarray:
     """Who is in each of the two arms. For a dose, who got less than expected and who got more."""
-    surprise = scores.residuals()[1]
-    # Where there is only a score, as for a strategy over time, everyone speaks for both sides.
-    sides = np.array([surprise < 0 if (surprise < 0).any() else surprise > 0, surprise > 0])
+    if isinstance(scores, ArmScores):
+        sides = scores.own_arm.T
+    else:
+        surprise = scores.residuals()[1]
+        sides = np.array([surprise < 0, surprise > 0])
     return sides & (scores.design.weights > 0) & scores.observed
 
 
