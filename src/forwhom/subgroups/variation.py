@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from forwhom.adjust.scores import Contrast, Linearized, Scores, Target
-from forwhom.cohort.fitting import one_per_row
+from forwhom.cohort.fitting import chosen_columns, one_per_row
 from forwhom.cohort.rules import Rule
 from forwhom.core.errors import InputError
 from forwhom.core.estimate import ALPHA, Estimate
@@ -208,7 +208,7 @@ def variation_test(
         )
     features = Features.of(X)
     one_per_row(scores.outcome, features, "scores")
-    along = features.select(modifiers or features.names)
+    along = chosen_columns(features, modifiers, "modifiers")
     return search_everyone(scores, along, target, Settings(min_cell, seed=seed, n_jobs=n_jobs))
 
 
