@@ -19,6 +19,7 @@ nav:
       - api.md
   - Methods:
       - average-effect.md
+      - for-whom.md
       - forest-paper.md
       - responder-paper.md
       - scan-paper.md

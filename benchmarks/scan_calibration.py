@@ -16,12 +16,9 @@ PUBLISHED = ["cass", "mcass", "wcass"]
 
 
 def frail_study(seed):
-    study = fw.scan(frail(seed), **ROLES, method="effect,cass", replicates=19, seed=seed)
-    effect = [each for each in study.scans if each.method == "effect"]
+    study = fw.scan(frail(seed), **ROLES, method="cass", replicates=19, seed=seed)
     cass = study.scans[-1]
     return {
-        "effect confirms a subgroup": any(each.confirmed for each in effect),
-        "effect tests a subgroup": any(each.rule for each in effect),
         "cass calls a subgroup unusual (rightly: it is frail)": cass.p_value <= 0.05,
         "cass confirms harm": cass.confirmed,
         "cass's held-out interval holds the true effect": (

@@ -1,7 +1,6 @@
-"""False alarms, coverage and power of the variation test, the groups, the tree and the policies."""
+"""False alarms, coverage and power of the causal tree and the policy trees."""
 
 import argparse
-from dataclasses import replace
 from functools import partial
 from itertools import repeat
 
@@ -11,11 +10,12 @@ from harness import publish, simulate
 from scipy import special
 
 from forwhom.data import simulate as designs
-from forwhom.study import groups, policies, prepare
+from forwhom.study import for_whom, groups, policies, prepare
+from forwhom.study.analysis import Analysis
 from forwhom.study.options import AnalyzeOptions
+from forwhom.study.part import run_parts
 from forwhom.subgroups.causal_tree import causal_tree
-from forwhom.subgroups.compare import group_effects
-from forwhom.subgroups.variation import variation_test
+from forwhom.subgroups.compare import effects_by_baseline_risk, group_effects
 
 POPULATION = 50_000
 
@@ -61,37 +61,26 @@ def covers(estimates, truths):
     return np.mean(held) if held else np.nan
 
 
-def headline(sample, seed):
-    return variation_test(sample.scores, sample.cohort.features, seed=seed, n_jobs=1).p_value
-
-
 def null_study(scenario, seed):
     draw, settings = SCENARIOS[scenario]
-    options = options_for(seed, groups="x0,x3", **settings)
-    table = draw(1200, seed)
-    whole = prepare.adjust(table, options).whole
-    stage = prepare.with_effect_models(prepare.split(table, options, whole))
-    everyone = draw(POPULATION, 10**6 + seed)
+    table, everyone = draw(1200, seed), draw(POPULATION, 10**6 + seed)
     effect, untreated = everyone["tau"].iloc[0], everyone["untreated"].mean()
-    named, tree = groups.in_advance(stage.whole, options), groups.find_tree(stage)
     # Pruning leaves few trees to test on noise, so judge the leaves of a policy tree as well.
-    at_cost = replace(stage, options=options.model_copy(update={"cost": abs(effect)}))
-    free, tied = policies.run(stage), policies.run(at_cost)
+    options = options_for(seed, cost=abs(effect), **settings)
+    adjusted = prepare.adjust(table, options)
+    stage = prepare.with_effect_models(prepare.split(table, options, adjusted.whole))
+    analysis = run_parts((for_whom.PART, policies.PART), Analysis(options, adjusted, split=stage))
+    tree, tied = groups.find_tree(stage), analysis.found["policies"]
     held, forced = stage.confirmation, tied.trees["Tree of depth 2"]
     leaves = group_effects(held.scores, forced.apply(held.modifiers))
     shares = np.array([each.predict(everyone).mean() for each in tied.trees.values()])
     rules = [tied.comparison[name] for name in tied.trees]
     return {
-        "false alarm: headline test": headline(stage.whole, seed) < 0.05,
         "false alarm: leaf contrasts": tree.p_value < 0.05,
         "false alarm: contrasts of a policy tree’s leaves": any(
             c.corrected_p < 0.05 for c in leaves.contrasts
         ),
-        "false alarm: named groups": min(named.corrected_p.values()) < 0.05,
-        "false alarm: baseline risk": named.baseline_risk.p_value < 0.05,
-        "false alarm: recommendation": free.comparison.recommended is not None,
-        "false alarm: recommendation, cost equal to benefit": tied.comparison.recommended
-        is not None,
+        "false alarm: baseline risk": effects_by_baseline_risk(stage.whole.scores).p_value < 0.05,
         "coverage: leaves": covers(tree.leaves.effects.values(), repeat(effect)),
         "coverage: a policy tree’s leaves": covers(leaves.effects.values(), repeat(effect)),
         "coverage: policy values": covers([r.value for r in rules], untreated + shares * effect),
@@ -112,7 +101,6 @@ def varied_study(design, seed):
         (group.effect, truths[k]) for k, group in enumerate(tree.leaves.groups) if group.effect
     ]
     return {
-        "power: headline test": headline(stage.whole, seed) < 0.05,
         "power: leaf contrasts": tree.p_value < 0.05,
         "tree splits on both true modifiers": {"x0", "x1"} <= set(used),
         "share of splits on a true modifier": np.mean([name in ("x0", "x1") for name in used]),

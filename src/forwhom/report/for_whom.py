@@ -28,7 +28,8 @@ _SEARCH = (
 _ON_EVERYONE = (
     "Their average likelihood ratio gave one p-value, by repeating the whole search on 1,999 "
     "random sign changes of blocks of people. Further subgroups were tested in sequence. A "
-    "subgroup's effects were corrected for its selection by a bootstrap of the search."
+    "subgroup's effects were corrected for its selection by its estimated covariance with the "
+    "noise."
 )
 _ON_LATER = (
     "The search saw the earlier people only. Its best rule and its ridge model were tested on the "
