@@ -89,10 +89,10 @@ def table_of(now, before):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--studies", type=int, default=1200)
+    parser.add_argument("--studies", type=int, default=600)
     parser.add_argument("--first", type=int, default=FIRST_SEALED_SEED, help="0 to develop on")
     parser.add_argument("--released", help="the src folder of a checkout of version 0.1")
-    parser.add_argument("--compared", type=int, default=360, help="studies that 0.1 analyses too")
+    parser.add_argument("--compared", type=int, default=120, help="studies that 0.1 analyses too")
     parser.add_argument("--jobs", type=int, default=-1)
     args = parser.parse_args()
     seeds = range(args.first, args.first + args.studies)

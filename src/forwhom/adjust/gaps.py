@@ -28,7 +28,7 @@ from forwhom.data.features import Column, Features
 from forwhom.files.columns import require_columns
 
 CLEAR = 0.05  # the p-value under which a column is tied to the treatment, and to the outcome
-TOLERATED = 0.4  # standard errors of confounding that the other columns' gaps may carry together
+TOLERATED = 0.3  # standard errors of confounding that the other columns' gaps may carry together
 MOST_CONTROLS, MOST_WORK, LEAST_ROWS = 60, 5e6, 10_000  # work is rows times columns with gaps
 LEAST_MEASURED = 50  # people with a column, for its confounding to be measured
 
@@ -72,14 +72,24 @@ def _confounders_with_gaps(cohort: Cohort, names: list[str], seed: int) -> list[
         return []
     carried, complete, chosen = _carried(cohort, list(gaps), seed), weights > 0, []
     while carried and complete.any():
-        # In standard errors, this bounds the bias of the average, and of the gap as a subgroup.
-        risk = {k: size * np.sqrt(weights @ (gaps[k] & complete)) for k, size in carried.items()}
+        risk = {k: size * _exposure(gaps[k], weights * complete) for k, size in carried.items()}
         if sum(risk.values()) < TOLERATED:
             break
         chosen.append(worst := max(risk, key=risk.__getitem__))
         complete = complete & ~gaps[worst]
         del carried[worst]
     return chosen
+
+
+def _exposure(gap: np.ndarray, weights: np.ndarray) -> float:
+    """What turns the confounding that a column carries into the harm that its gaps may do.
+
+    The root of their number bounds the bias, in standard errors, of the average and of the gap as
+    a subgroup. It is discounted as gaps become the rule: stand-ins then cost most of the study, and
+    a value that few people have, such as a second diagnosis, is seldom one that was lost.
+    """
+    lacking = weights @ gap
+    return float(np.sqrt(lacking) * max(1 - lacking / weights.sum(), 0) ** 1.5)
 
 
 def _weighed(cohort: Cohort, columns: list[str], seed: int, n_jobs: int | None) -> StandIns:

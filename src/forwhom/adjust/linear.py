@@ -9,14 +9,13 @@ from scipy.special import expit
 from sklearn.base import BaseEstimator
 from sklearn.linear_model import LogisticRegression
 
-from forwhom.adjust.pairs import SCREENED_COLUMNS, SCREENED_ROWS, clear_pairs, product_strength
 from forwhom.cohort.cohort import is_binary
 from forwhom.cohort.indicators import MAX_LEVELS, Indicators
 from forwhom.core.design import Design
 from forwhom.data.features import Features
 
 LINEAR_ROWS, LINEAR_CELLS = 25_000, 6_000_000  # a fit reads a sample of at most this size
-LEADERS, MOST_SHAPED, MOST_PAIRS = 6, 100, 10
+LEADERS, MOST_SHAPED = 6, 100
 PREDICTED_ROWS, EXPANDED_ROWS = 10_000, 2000  # at a time, to bound the matrices
 
 
@@ -64,8 +63,7 @@ class LinearLearner(BaseEstimator):
     """Ridge or ridge-logistic regression.
 
     With `curved`, each number may bend at its tertiles, and the few columns most tied to the
-    target interact in pairs and are shrunk less than the others. Any other pair that clearly
-    predicts the residuals then joins them.
+    target interact in pairs and are shrunk less than the others.
     """
 
     def __init__(
@@ -86,14 +84,8 @@ class LinearLearner(BaseEstimator):
         plain, weights = self.indicators_.transform(features), design.weights
         self._learn_scales(plain)
         self._learn_shapes(plain, target)
-        self.pairs_ = np.empty((0, 2), int)
         matrix = self._expand(plain)
         penalty, self.coef_, self.intercept_ = tuned_ridge(matrix, target, weights)
-        if self.curved:
-            self._learn_pairs(plain, weights * (target - matrix @ self.coef_ - self.intercept_))
-        if len(self.pairs_):
-            matrix = self._expand(plain)
-            penalty, self.coef_, self.intercept_ = tuned_ridge(matrix, target, weights)
         del plain
         # Where the columns say nothing at all, the mean stands, and Newton's method would complain.
         self.binary_ = is_binary(target) and np.ptp(matrix @ self.coef_) > 1e-6
@@ -126,19 +118,14 @@ class LinearLearner(BaseEstimator):
         if self.curved or (self.by_last and width > MOST_SHAPED):
             order = np.argsort(-strength_of_ties(plain, target), kind="stable")
         order = order[~self.is_arm_[order]]
-        self.shaped_, self.leaders_ = np.sort(order[:MOST_SHAPED]), order[: LEADERS * self.curved]
+        self.shaped_, leaders = np.sort(order[:MOST_SHAPED]), order[: LEADERS * self.curved]
+        self.pairs_ = leaders[np.column_stack(np.triu_indices(len(leaders), 1))]
+        self.pair_emphasis_ = np.full(len(self.pairs_), 0.4)
         self.emphasis_ = np.full(width, 0.5 if self.curved else 1.0)
-        self.emphasis_[self.leaders_] = 1.0
+        self.emphasis_[leaders] = 1.0
         bent = np.union1d(self.shaped_, np.flatnonzero(self.is_arm_))
         self.bent_ = bent[_has_many_values(plain[:, bent]) & self.curved]
         self.knots_ = np.quantile(plain[:, self.bent_], [1 / 3, 2 / 3], axis=0)
-
-    def _learn_pairs(self, plain: np.ndarray, residuals: np.ndarray) -> None:
-        rows = slice(None, None, -(-len(plain) // SCREENED_ROWS))
-        columns = np.flatnonzero(~self.is_arm_)[:SCREENED_COLUMNS]
-        table = ((plain[rows] - self.mean_) / self.scale_).T[columns]
-        strength = product_strength(table, residuals[rows])
-        self.pairs_ = columns[clear_pairs(strength, self.indicators_.source[columns])[:MOST_PAIRS]]
 
     def _expand(self, plain: np.ndarray) -> np.ndarray:
         # Beyond the training range a line is a guess, and one wild value would ruin the blend.
@@ -147,9 +134,9 @@ class LinearLearner(BaseEstimator):
         bends = [abs(plain[:, self.bent_] - knot) / self.scale_[self.bent_] for knot in self.knots_]
         parts = [np.zeros((len(plain), 1)), standard * self.emphasis_]
         parts += [0.7 * self.emphasis_[self.bent_] * bend for bend in bends]
-        one, other = (self.leaders_[k] for k in np.triu_indices(len(self.leaders_), 1))
-        parts.append(0.4 * standard[:, one] * standard[:, other])
-        parts.append(2 * standard[:, self.pairs_].prod(axis=2))
+        parts.append(
+            self.pair_emphasis_ * standard[:, self.pairs_[:, 0]] * standard[:, self.pairs_[:, 1]]
+        )
         if self.by_last:
             arms, others = standard[:, self.is_arm_], standard[:, self.shaped_]
             # The treatment itself is all but free of the penalty, and its interactions are not.

@@ -9,6 +9,8 @@ no longer exists gives the object that replaces it.
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from forwhom.core.stored_types import PLACES, build, class_of
 
 type State = dict[str, Any]
@@ -33,6 +35,18 @@ def _first_stack(state: State) -> State:
     return state
 
 
+def _one_list_of_pairs(state: State) -> State:
+    """The products of the leading columns, and those of any screened pairs, with their scales."""
+    if "leaders_" not in state:  # not fitted
+        return state
+    leaders, screened = state["leaders_"], state["pairs_"]
+    leading = leaders[np.column_stack(np.triu_indices(len(leaders), 1))]
+    return {name: value for name, value in state.items() if name != "leaders_"} | {
+        "pairs_": np.vstack([leading, screened]),
+        "pair_emphasis_": np.repeat([0.4, 2.0], [len(leading), len(screened)]),
+    }
+
+
 STEPS: dict[str, list[Step]] = {
     "ArmsMember": [lambda state: (state["control"], state["treated"])],
     "BoostedLearner": [_booster_as_arrays],
@@ -40,6 +54,7 @@ STEPS: dict[str, list[Step]] = {
     "EffectStack": [_first_stack],
     "IndexMember": [lambda state: state["model"]],
     "IndexModel": [renamed(reach="bounds")],
+    "LinearLearner": [_one_list_of_pairs],
     "LogHazard": [renamed(grid="binning")],
     "Panel": [dict],
     "SplineMember": [renamed(reach="bounds")],
