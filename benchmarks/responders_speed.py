@@ -11,7 +11,6 @@ from functools import partial
 from pathlib import Path
 
 import pandas as pd
-from effect_cases import reference_case
 from harness import publish, timed
 
 import forwhom as fw
@@ -21,6 +20,12 @@ from forwhom.effects.shapley import explain
 from forwhom.effects.uplift import uplift
 
 THREADS = 2
+
+
+def simulated(design, n):
+    """Covariates, outcome, treatment and true effect."""
+    table = simulate.study(design, n)
+    return table.filter(regex="^x"), table["y"], table["w"], table["tau"]
 
 
 def grf_seconds(X, y, w, tau):
@@ -33,15 +38,15 @@ def grf_seconds(X, y, w, tau):
 
 
 def stack_rows():
-    for name in ("ihdp_1", "binary", "survey", "acic_4"):
-        X, y, w, tau = reference_case(name)
+    for name, n in (("smooth", 750), ("binary", 4000), ("survey", 9052)):
+        X, y, w, tau = simulated(name, n)
         seconds = timed(partial(fw.EffectStack(n_jobs=THREADS).fit, X, y, w))[1]
         task = f"stack on {name}, {X.shape[0]:,} x {X.shape[1]}"
         yield {"task": task, "seconds": seconds, "grf_seconds": grf_seconds(X, y, w, tau)}
 
 
 def shapley_rows():
-    X, y, w, _ = reference_case("trial")
+    X, y, w, _ = simulated("trial", 4000)
     for kind in (fw.EffectStack, fw.CausalForest, fw.ForestDML, fw.DMLLearner):
         model = kind(n_jobs=THREADS).fit(X, y, w)
         seconds = timed(partial(explain, model, X[:1000], n_jobs=THREADS))[1]
@@ -60,5 +65,5 @@ def bootstrap_row():
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", ForwhomWarning)
-    fw.EffectStack().fit(*reference_case("ihdp_2")[:3])  # compiles or loads the kernels
+    fw.EffectStack().fit(*simulated("trial", 500)[:3])  # compiles or loads the kernels
     publish("responders_speed", pd.DataFrame([*stack_rows(), *shapley_rows(), bootstrap_row()]))

@@ -1,4 +1,5 @@
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ import forwhom as fw
 from forwhom.core.design import Design
 from forwhom.core.parallel import serial_blas
 from forwhom.data import simulate
+from forwhom.data.random_studies import random_study
 from forwhom.effects import spline_kernels
 from forwhom.effects.blend import _mode, blend_shares
 from forwhom.effects.splines import Knots, fit_splines
@@ -47,6 +49,58 @@ def test_it_is_flat_under_a_constant_effect():
     X, y, w, _ = parts("constant", 2000)
     effects = fw.EffectStack(**QUICK).fit(X, y, w).effects_["estimate"]
     assert effects.std() < 0.07 and abs(effects.mean() - 1) < 0.15
+
+
+@pytest.mark.filterwarnings("ignore:Overlap is poor")
+def test_it_stays_near_the_average_where_half_had_no_choice():
+    errors = []
+    for seed in range(3):
+        study = random_study(seed, "no_choice", 1000, "continuous", "constant")
+        stack = fw.EffectStack(n_jobs=1).fit(study.covariates, study.table["y"], study.table["w"])
+        found = stack.effects_["estimate"], stack.scores_.average().estimate
+        errors.append([rmse(each, study.truth["effect"]) for each in found])
+    stack_error, constant_error = np.mean(errors, axis=0)
+    assert stack_error < 1.1 * constant_error
+
+
+@pytest.mark.parametrize("model", [fw.EffectStack(**QUICK), fw.CausalForest(400, n_jobs=1)])
+def test_intervals_hold_an_effect_that_trees_smooth_away(model):
+    X, y, w, tau = parts("unrelated", 2000)
+    new, _, _, new_tau = parts("unrelated", 500, seed=1)
+    for found, truth in (
+        (model.fit(X, y, w).effects_, tau),
+        (model.predict_interval(new), new_tau),
+    ):
+        assert truth.between(found["lower"], found["upper"]).mean() > 0.85
+        assert (found["upper"] - found["lower"]).mean() < 5 * rmse(found["estimate"], truth)
+
+
+def test_each_arm_has_intervals_in_a_file_of_predictions(tmp_path):
+    X, y, _, _ = parts("constant", 300)
+    arm = np.array(["none", "low", "high"])[np.arange(300) % 3]
+    stack = fw.EffectStack(**QUICK).fit(X, y + 9 * (arm == "high"), arm, control="none")
+    fw.save(stack, tmp_path / "stack.fw")
+    X[:20].to_csv(tmp_path / "new.csv", index=False)
+    fw.predict(tmp_path / "stack.fw", tmp_path / "new.csv", tmp_path / "effects.csv")
+    found, expected = pd.read_csv(tmp_path / "effects.csv"), stack.predict_interval(X[:20])
+    for end in ("lower", "upper"):
+        np.testing.assert_allclose(found[f"high: {end}"], expected["high", end])
+    assert (expected["high", "lower"] > expected["low", "upper"]).all()
+
+
+def test_a_stack_from_the_first_release_says_that_it_has_no_intervals():
+    folder = Path(__file__).parents[1] / "stored" / "models" / "0.1"
+    with pytest.raises(fw.InputError, match=r"saved by forwhom 0\.1.*fit it again"):
+        fw.load(folder / "stack.fw").predict_interval(pd.read_csv(folder / "new.csv"))
+
+
+def test_noisy_outcomes_count_for_less():
+    rng = np.random.default_rng(0)
+    X, w = rng.normal(size=(1500, 3)), rng.integers(0, 2, 1500)
+    y = w * X[:, 0] + np.where(X[:, 1] > 0.8, 6, 0.3) * rng.normal(size=1500)
+    found = fw.EffectStack(**QUICK).fit(X, y, w).effects_["estimate"]
+    # Least squares on the true terms, with even weights, would be off by about 0.2.
+    assert rmse(found, X[:, 0]) < 0.15
 
 
 def test_a_confounder_that_is_no_modifier_is_still_adjusted_for():

@@ -18,8 +18,8 @@ def individual_section(
 ) -> Section:
     """`effects` is people by arms after the reference, each from models that did not see them."""
     title, shown = "Individual effects", effects * wording.scale
-    if np.ptp(effects, axis=0).max() <= 1e-9 * abs(effects).max():
-        text = "The model found no pattern worth keeping, and gives everyone the same effect."
+    if np.ptp(effects, axis=0).max() <= 0.01 * abs(effects).max():
+        text = "The model found no pattern worth keeping, and gives everyone about the same effect."
         return Section("individual", title, [Paragraph(text)])
     ranges = (_range(each, weights, wording, k) for k, each in enumerate(shown.T, start=1))
     text = (

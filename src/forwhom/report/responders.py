@@ -63,8 +63,8 @@ def sections(part: Any, main: str, wording: Wording) -> list[Section]:
         *stress_blocks(part, wording),
     ]
     methods = [
-        "Individual effects came from a stack of spline, index, linear, boosted and forest "
-        "learners and a constant, weighted on their held-out residual loss. It and "
+        "Individual effects came from a stack of sampled splines, an additive model, a causal "
+        "forest and a constant, weighted on their held-out residual loss. It and "
         f"{len(part.learners.qini) - 1} single learners were fitted to the discovery people and "
         "compared on the confirmation people by the doubly robust Qini, corrected for their "
         "number. The stack was explained by sampled Shapley values."
@@ -89,7 +89,7 @@ def _learner_blocks(part: Any, main: str, confirmed: bool, wording: Wording) -> 
         for name, qini in learners.qini.items()
     ]
     weights = sorted(part.stack_weights.items(), key=lambda pair: -pair[1])
-    mix = listing(f"{name} {percent(share)}" for name, share in weights if share)
+    mix = listing(f"{name} {percent(share)}" for name, share in weights if share >= 0.005)
     chosen = listing((part.labels[name] for name in part.selected), 8) or "no modifier"
     blocks: list[Block] = [
         Paragraph(
