@@ -140,6 +140,11 @@ class ArmScores(Scores):
             return 0.0
         weights = self.design.weights[rows] / self.propensity[rows, arm]
         each = np.mean(weights**2) / weights.sum() ** 2
+        if self.event_sizes is not None:
+            had = ~np.isnan(self.event_sizes)
+            if had[rows].sum() >= FEW_EVENTS:
+                return 0.0
+            return 2 * each * float(np.mean(self.event_sizes[had] ** 2) if had.any() else top**2)
         if self.kind == "continuous":
             return each * self._large_values(count, where)
         events = np.count_nonzero(self.own_outcome[rows] > top / 2)
@@ -213,7 +218,7 @@ class TwoArms(ArmScores, Contrast):
             return None
         rows = np.ones(len(self), bool) if where is None else where
         (base, base_error), (risk, error) = (self.arm_mean(arm, target, where) for arm in (0, 1))
-        seen = (self.outcome[rows & (self.received == arm)].max(initial=0) for arm in (0, 1))
+        seen = (self.own_outcome[self._members(arm, where)].max(initial=0) for arm in (0, 1))
         if min(base, risk) * rows.sum() < LEAST_EVENTS or min(seen) < 0.5:
             return None
         return np.log(min(risk, 1) / min(base, 1)), error / risk - base_error / base

@@ -104,6 +104,8 @@ def summarise_cohort(
     columns.append((Column(outcome.name, f"Outcome: {label}", levels), outcome.values))
     if outcome.time is not None:
         columns.append((Column("time", f"Follow-up: {outcome.time_label}"), outcome.time))
+    if outcome.exposure is not None:
+        columns.append((Column("time", f"Exposure: {outcome.time_label}"), outcome.exposure))
     group, weights = group[seen], cohort.design.weights[seen]
     return tuple(summarise(c, values[seen], group, n_groups, weights) for c, values in columns)
 

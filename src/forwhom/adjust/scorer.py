@@ -75,7 +75,8 @@ class Scorer:
         outcome = self.response.outcome
         missing = ~outcome.observed
         recorded = self.response.values if missing.any() else None
-        return replace(self._scores(), kind=outcome.kind, missing=missing, recorded=recorded)
+        scores = replace(self._scores(), kind=outcome.kind, missing=missing, recorded=recorded)
+        return self.response.finished(scores)
 
     @cached_property
     def scores(self) -> Scores:

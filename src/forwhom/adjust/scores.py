@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 import pandas as pd
 
-from forwhom.cohort.cohort import benefit_sign
+from forwhom.cohort.cohort import Kind, benefit_sign
 from forwhom.core.design import Design
 from forwhom.core.errors import InputError
 from forwhom.core.estimate import Estimate
@@ -33,9 +33,10 @@ class Scores:
     folds: np.ndarray
     design: Design
     bounds: tuple[float, float] = (-np.inf, np.inf)
-    kind: Literal["continuous", "binary", "time"] = "continuous"
+    kind: Kind = "continuous"
     missing: np.ndarray | None = None  # who has no outcome of their own
     recorded: np.ndarray | None = None  # where some are missing, the outcomes with their gaps
+    event_sizes: np.ndarray | None = None  # the time lost by each who had an event, else NaN
 
     def __len__(self) -> int:
         return len(self.received)

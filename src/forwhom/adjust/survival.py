@@ -1,19 +1,25 @@
-"""Times to an event as complete outcomes, doubly robust to censoring.
+"""Times to an event as complete outcomes, doubly robust to censoring and to late entry.
 
 As follow-up goes on, the forecast of a person's outcome moves from its first value to the outcome
-itself. Adding up the moves that were seen, each divided by the chance of still being followed then,
-gives a pseudo-outcome with the right mean if either the forecasts or those chances are right.
-Without censoring it is the outcome. Cross-fitted hazard boosters supply both.
+itself. Adding up the moves that were seen, each divided by the chance of being followed then, gives
+a pseudo-outcome with the right mean if either the forecasts or those chances are right. Where
+everyone is followed throughout, it is the outcome. Cross-fitted hazard models supply both.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
 
 import numpy as np
+from scipy import special
 
+from forwhom.adjust.clock import Clock, bin_edges, round_times
 from forwhom.adjust.crossfit import with_last
-from forwhom.cohort.cohort import Outcome
+from forwhom.adjust.exits import Exits
+from forwhom.cohort.bins import Bins
 from forwhom.cohort.spells import Spells
 from forwhom.core.design import Design
+from forwhom.core.estimate import ALPHA
 from forwhom.core.parallel import parallel_map
 from forwhom.core.seeds import derive, sample_rows
 from forwhom.data.features import Features
@@ -22,157 +28,266 @@ from forwhom.hazard.grid import TimeGrid
 from forwhom.hazard.model import LogHazard
 from forwhom.hazard.proportional import ProportionalHazards
 
-TIME_BINS = 30
-LEAST_FOLLOWED = 0.03  # the floor under a person's chance of being still followed
+LEAST_FOLLOWED = 0.03  # the floor under a person's chance of being followed
 MOST_LOST = 0.05  # the share of people who may come near that floor
+MANY_EVENTS = 500  # with fewer, trees are grown only where proportional hazards fit badly
 TRAINING_ROWS = 60_000
 BLOCK_ROWS = 20_000
 
 
 @dataclass(frozen=True, eq=False)
 class Forecasts:
-    """Event-free time up to the horizon, then survival at each of `times`, in the last axis.
+    """For each cause, the time lost to it up to the horizon, and then its risk at each of `times`.
 
-    `expected` is people by arms by those; `pseudo_outcomes` is people by those, and NaN for a
-    person without an outcome. Nearly everyone could be followed up to `followed_until`.
+    `expected` is people by arms by causes by those. `pseudo_outcomes` has no axis of arms, and is
+    NaN for a person without an outcome. `at_entry` is each one's chance of no event before they
+    entered. Nearly everyone could be followed up to `followed_until`, and `unseen` is the share of
+    the risk that falls before people like them had entered.
     """
 
     times: np.ndarray
     expected: np.ndarray
     pseudo_outcomes: np.ndarray
+    at_entry: np.ndarray
     followed_until: float
+    unseen: float
 
     def take(self, rows: np.ndarray) -> Forecasts:
-        return Forecasts(
-            self.times, self.expected[rows], self.pseudo_outcomes[rows], self.followed_until
-        )
+        if rows.dtype == bool and rows.all():
+            return self
+        arrays = {name: getattr(self, name)[rows] for name in _PER_PERSON}
+        return replace(self, **arrays)
 
 
-@dataclass(frozen=True, eq=False)
-class _Hazard:
-    """A booster that starts from proportional hazards, which few events already fit well."""
-
-    start: ProportionalHazards
-    booster: LogHazard
-
-    @classmethod
-    def fit(cls, spells: Spells, grid: TimeGrid, seed: int) -> _Hazard:
-        start = ProportionalHazards.fit(spells, grid)
-        return cls(start, fit_quick(spells, grid, seed, start.offset(spells.features)))
-
-    def matrix(self, features: Features) -> np.ndarray:
-        return self.booster.matrix(features, self.start.offset(features))
+_PER_PERSON = ("expected", "pseudo_outcomes", "at_entry")
 
 
 def forecast(
     features: Features,
-    outcome: Outcome,
+    exits: Exits,
     design: Design,
     folds: np.ndarray,
     seed: int,
     n_jobs: int | None,
 ) -> Forecasts:
     """The last column of `features` is the treatment. A dose is forecast only as it was taken."""
-    seen, horizon = outcome.observed, outcome.horizon or np.inf
-    time = np.where(seen, outcome.follow_up.clip(max=horizon), horizon)
-    event = seen & (outcome.values == 1) & (outcome.follow_up <= horizon)
-    events = Spells.of_people(features, time, event, design)
-    losses = Spells.of_people(features, time, ~event & (time < horizon), design)
-    grid = _grid(events, horizon)
-    tied = bool(np.isin(events.stop, grid.edges).all())
-    arms = range(len(features.columns[-1].levels or ()))
+    course = Course.of(exits, design.weights)
+    n, arms = len(design), range(len(features.columns[-1].levels or ()))
+    shape = (exits.n_causes, 1 + len(course.times))
+    expected = np.empty((n, max(len(arms), 1), *shape), np.float32)
+    pseudo, reach = np.empty((n, *shape), np.float32), np.empty((n, 4))
+    processes = course.processes()
 
-    def one_fold(fold: int) -> tuple[np.ndarray, ...]:
-        train = np.flatnonzero(seen & ((folds != fold) | (folds[seen] == fold).all()))
+    def one_fold(fold: int) -> None:
+        train = np.flatnonzero(exits.seen & ((folds != fold) | (folds[exits.seen] == fold).all()))
         train = train[sample_rows(len(train), TRAINING_ROWS, derive(seed, fold))]
-        models = [_Hazard.fit(s.take(train), grid, derive(seed, fold)) for s in (events, losses)]
+        models = [each.fit(features, design, train, derive(seed, fold)) for each in processes]
         test = np.flatnonzero(folds == fold)
-        blocks = [
-            one_block(rows, *models) for rows in np.array_split(test, len(test) // BLOCK_ROWS + 1)
-        ]
-        return tuple(np.concatenate(each, dtype=np.float32) for each in zip(*blocks, strict=True))
+        for rows in np.array_split(test, len(test) // BLOCK_ROWS + 1):
+            one_block(rows, models[: exits.n_causes], *models[exits.n_causes :])
 
-    def one_block(rows: np.ndarray, risk: _Hazard, loss: _Hazard) -> tuple[np.ndarray, ...]:
+    def one_block(rows: np.ndarray, causes: list[_Hazard], loss: _Hazard, entry: _Hazard) -> None:
         people = features.take(rows)
         cases = [with_last(people, arm) for arm in arms] or [people]
-        paths = np.stack([_survival(risk.matrix(case), grid, tied) for case in cases], axis=1)
-        own = paths[np.arange(len(rows)), people.values[:, -1].astype(int) if arms else 0]
-        followed = _followed(loss.matrix(people), own, grid, tied)
-        paths[..., 0] = _remaining_time(paths, grid, tied)[..., 0]
-        pseudo = _pseudo_outcomes(
-            own, followed, grid, tied, events.stop[rows], time[rows], event[rows]
+        risks = np.stack([_risks(np.stack([m.by_bin(c) for m in causes], 1)) for c in cases], 1)
+        own = risks[np.arange(len(rows)), people.values[:, -1].astype(int) if arms else 0]
+        followed = course.followed(1 - own.sum(axis=1), loss.by_bin(people), entry.by_bin(people))
+        expected[rows] = course.summaries(risks)
+        pseudo[rows] = course.pseudo_outcomes(rows, own, followed.clip(min=LEAST_FOLLOWED))
+        reach[rows] = course.reach(rows, 1 - own.sum(axis=1), followed)
+
+    parallel_map(one_fold, np.unique(folds), n_jobs, "Modelling events and censoring")
+    pseudo[~exits.seen] = np.nan
+    at_entry, n_bins, unseen, risk = reach.T
+    until = course.events.edges[int(np.quantile(n_bins, MOST_LOST, method="higher"))]
+    share = float(unseen.sum() / risk.sum())
+    return Forecasts(course.times, expected, pseudo, at_entry, float(until), share)
+
+
+@dataclass(frozen=True, eq=False)
+class _Hazard:
+    """A booster that starts from proportional hazards, which few events already fit well."""
+
+    is_open: np.ndarray  # the bins in which it happens at all
+    start: ProportionalHazards | None = None
+    booster: LogHazard | None = None
+
+    def by_bin(self, features: Features) -> np.ndarray:
+        if self.start is None:
+            return np.zeros((len(features), len(self.is_open)))
+        if self.booster is None:
+            return self.start.matrix(features) * self.is_open
+        return self.booster.matrix(features, self.start.offset(features)) * self.is_open
+
+
+@dataclass(frozen=True, eq=False)
+class _Process:
+    """One thing that can happen, with each person at risk of it between two places on a grid."""
+
+    start: np.ndarray
+    stop: np.ndarray
+    happened: np.ndarray
+    n_bins: int
+
+    def fit(self, features: Features, design: Design, rows: np.ndarray, seed: int) -> _Hazard:
+        is_open = np.bincount(self.stop[self.happened].astype(int), minlength=self.n_bins) > 0
+        rows = rows[self.stop[rows] > self.start[rows]]
+        if not self.happened[rows].any():
+            return _Hazard(is_open)
+        ends = self.start[rows], self.stop[rows], self.happened[rows].astype(int)
+        spells = Spells(features.take(rows), *ends, np.arange(len(rows)), design.take(rows))
+        grid = TimeGrid(np.arange(self.n_bins + 1.0))
+        start = ProportionalHazards.fit(spells, grid)
+        if spells.n_events < MANY_EVENTS and _fits(start, spells):
+            return _Hazard(is_open, start)
+        return _Hazard(is_open, start, fit_quick(spells, grid, seed, start.offset(spells.features)))
+
+
+def _fits(model: ProportionalHazards, spells: Spells) -> bool:
+    """Whether events are as the model expects in every fifth, or level, of every covariate."""
+    weights, exposure = spells.design.weights, model.time.exposure(spells)
+    expected = np.exp(model.offset(spells.features)) * exposure.by_row(np.exp(model.baseline))
+    columns = Bins.fit(spells.features, 5).by_column(spells.features)
+    for codes in columns:
+        gaps = np.bincount(codes, weights * (spells.event - expected))
+        variance = np.bincount(codes, weights**2 * expected)
+        statistic, df = np.sum(gaps**2 / (variance + 1)), np.count_nonzero(variance) - 2
+        if special.chdtrc(max(df, 1), statistic) < ALPHA / len(columns):
+            return False
+    return True
+
+
+def _risks(hazards: np.ndarray) -> np.ndarray:
+    """People by causes by edges: the cumulative incidence, from each bin's hazards."""
+    total = hazards.sum(axis=1, keepdims=True)
+    surviving = np.exp(-total.cumsum(axis=2)).clip(min=1e-6)
+    return _running(-np.diff(surviving, prepend=1) * hazards / total.clip(min=1e-300))
+
+
+def _running(steps: np.ndarray) -> np.ndarray:
+    return np.cumulative_sum(steps, axis=-1, include_initial=True)
+
+
+@dataclass(frozen=True, eq=False)
+class Course:
+    """Everyone's follow-up on the clocks of `events` and of `losses`, which share their bins."""
+
+    exits: Exits
+    weights: np.ndarray
+    times: np.ndarray
+    events: Clock
+    losses: Clock
+
+    @classmethod
+    def of(cls, exits: Exits, weights: np.ndarray) -> Self:
+        weights, had = weights * exits.seen, exits.cause > 0
+        times = round_times(exits.time[had], exits.horizon)
+        edges = bin_edges(times, exits.time[had | exits.lost])
+        events, losses = (
+            Clock.of(edges, exits.curve(ended, weights)) for ended in (had, exits.lost)
         )
-        # Losing sight of someone who has almost surely had the event by then costs nothing.
-        lost = (followed <= 2 * LEAST_FOLLOWED) & (own[:, :-1] > 2 * LEAST_FOLLOWED)
-        return paths, pseudo, np.where(lost.any(axis=1), lost.argmax(axis=1), len(grid))
+        return cls(exits, weights, times, events, losses)
 
-    parts = parallel_map(one_fold, np.unique(folds), n_jobs, "Modelling events and censoring")
-    back = np.argsort(np.argsort(folds, kind="stable"))
-    expected, pseudo, n_bins = (np.concatenate(each)[back] for each in zip(*parts, strict=True))
-    pseudo[~seen] = np.nan
-    until = grid.edges[int(np.quantile(n_bins, MOST_LOST, method="higher"))]
-    return Forecasts(grid.edges[1:], expected, pseudo, float(until))
+    @property
+    def n_bins(self) -> int:
+        return len(self.events.edges) - 1
 
-
-def _grid(spells: Spells, horizon: float) -> TimeGrid:
-    """Each distinct time if they are few. Otherwise quantiles, and no bin is very long."""
-    times = np.unique(spells.stop)
-    if len(times) > TIME_BINS:
-        inside = spells.stop[spells.stop < horizon]
-        shares = np.linspace(0, 1, 2 * TIME_BINS // 3 + 1)[1:-1]
-        even = np.linspace(0, horizon, TIME_BINS // 3 + 1)
-        times = np.append(np.quantile(inside, shares, method="inverted_cdf"), even)
-    return TimeGrid(np.unique(np.r_[0, times, horizon]))
-
-
-def _survival(hazard: np.ndarray, grid: TimeGrid, tied: bool) -> np.ndarray:
-    """Survival at each edge. Where all times are on the edges, a bin's hazard is its risk."""
-    amount = hazard * np.diff(grid.edges)
-    passing = np.maximum(1 - amount if tied else np.exp(-amount), 1e-4)
-    return np.column_stack([np.ones(len(hazard)), passing.cumprod(axis=1)])
-
-
-def _followed(hazard: np.ndarray, survival: np.ndarray, grid: TimeGrid, tied: bool) -> np.ndarray:
-    """The chance of being still followed during each bin."""
-    if tied:
+    def processes(self) -> list[_Process]:
+        """Each cause, then loss to follow-up, and then entry, whose first bin is time zero."""
+        exits, n_bins = self.exits, self.n_bins
+        start, stop = _at_risk(self.events, exits, exits.cause > 0, inclusive=True)
+        found = [_Process(start, stop, exits.cause == 1 + j, n_bins) for j in range(exits.n_causes)]
         # At a tie the events come first, so only those who pass it can be lost there.
-        chance = _survival(hazard * survival[:, :-1] / survival[:, 1:], grid, tied)[:, :-1]
-    else:
-        edges = _survival(hazard, grid, tied)
-        chance = (edges[:, :-1] + edges[:, 1:]) / 2
-    return chance.clip(min=LEAST_FOLLOWED)
+        start, stop = _at_risk(self.losses, exits, exits.lost, inclusive=False)
+        found.append(_Process(start, stop, exits.lost, n_bins))
+        entered = exits.seen & (exits.entry < exits.horizon) & exits.is_late.any()
+        k = np.where(entered, (1 + self.events.bin_of(exits.entry)) * exits.is_late, n_bins + 1)
+        sizes = np.bincount(k, self.weights, n_bins + 2)
+        hazard = -np.log1p(-(sizes / np.cumsum(sizes[::-1])[::-1].clip(min=1e-9)).clip(max=0.999))
+        stop = k + entered / (2 + hazard[k] ** 1.5 / 3)
+        return [*found, _Process(np.zeros(len(k)), stop, entered, n_bins + 1)]
 
+    def followed(self, surviving: np.ndarray, loss: np.ndarray, entry: np.ndarray) -> np.ndarray:
+        """The chance of being under observation in each bin, over that of having had no event."""
+        lost_at, entered_at, entered_among_losses = self._shares
+        waiting = np.exp(-entry.cumsum(axis=1)) if self.exits.is_late.any() else 0 * entry
+        entering = -np.diff(waiting) / (surviving[:, :-1] + entered_at * np.diff(surviving))
+        present, leaving, chance = 1 - waiting[:, 0], -np.expm1(-loss), np.empty_like(loss)
+        for k in range(self.n_bins):
+            early = leaving[:, k] * (1 - lost_at[k])
+            chance[:, k] = present * (1 - early)
+            chance[:, k] += entering[:, k] * (1 - entered_at[k]) * (1 - early / 2)
+            present = present * (1 - leaving[:, k])
+            present += entering[:, k] * (1 - leaving[:, k] * (1 - entered_among_losses[k]))
+        return chance
 
-def _remaining_time(survival: np.ndarray, grid: TimeGrid, tied: bool) -> np.ndarray:
-    """The expected further event-free time of someone who has reached each edge."""
-    height = survival[..., :-1] if tied else (survival[..., :-1] + survival[..., 1:]) / 2
-    areas = np.zeros_like(survival)
-    areas[..., :-1] = np.cumsum((height * np.diff(grid.edges))[..., ::-1], axis=-1)[..., ::-1]
-    return areas / survival
-
-
-def _pseudo_outcomes(
-    survival: np.ndarray,
-    followed: np.ndarray,
-    grid: TimeGrid,
-    tied: bool,
-    stop: np.ndarray,
-    time: np.ndarray,
-    event: np.ndarray,
-) -> np.ndarray:
-    people, last = np.arange(len(stop)), grid.bin_of(stop) - 1
-    part = (stop - grid.edges[last]) / np.diff(grid.edges)[last]
-
-    def weighted_moves(path: np.ndarray, at_event: np.ndarray | float) -> np.ndarray:
-        """The moves in each bin of a forecast that follows `path` until the event."""
-        moves = np.diff(path) * (np.arange(len(grid)) <= last[:, None])
-        moves[people, last] = np.where(
-            event, at_event - path[people, last], part * moves[people, last]
+    @cached_property
+    def _shares(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        exits, weights = self.exits, self.weights
+        late = weights * exits.is_late * (exits.entry < exits.horizon)
+        return (
+            self.events.mean_shares(exits.time, weights * exits.lost),
+            self.events.mean_shares(exits.entry, late),
+            self.losses.mean_shares(exits.entry, late),
         )
-        return moves / followed
 
-    total_time = grid.edges + _remaining_time(survival, grid, tied)
-    restricted = total_time[:, 0] + weighted_moves(total_time, time).sum(axis=1)
-    # The forecast of surviving to t is survival(t) / survival(now), so one path serves every t.
-    surviving = survival[:, 1:] * (1 + weighted_moves(1 / survival, 0.0).cumsum(axis=1))
-    return np.column_stack([restricted, surviving])
+    def summaries(self, risks: np.ndarray) -> np.ndarray:
+        """From risks at each edge to the time lost, followed by the risks at the round times."""
+        columns = np.searchsorted(self.events.edges, self.times)
+        return np.concatenate([self._time_lost(risks)[..., -1:], risks[..., columns]], axis=-1)
+
+    def _time_lost(self, risks: np.ndarray) -> np.ndarray:
+        return _running(np.diff(risks) * self._time_left)
+
+    @cached_property
+    def _time_left(self) -> np.ndarray:
+        return self.exits.horizon - self.events.mean_times()
+
+    def pseudo_outcomes(
+        self, rows: np.ndarray, risks: np.ndarray, followed: np.ndarray
+    ) -> np.ndarray:
+        """The forecast of a risk at t is (F(t) - F(now)) / S(now), so two paths serve every t."""
+        exits, edges = self.exits.take(rows), np.arange(self.n_bins + 1)
+        start, last = self.events.place(exits.entry), self.events.bin_of(exits.time)
+        stop = np.where(exits.cause > 0, last + 1, self.events.place(exits.time)).clip(min=start)
+        now = edges.clip(start[:, None], stop[:, None])[:, None]
+        is_over = ((exits.cause > 0)[:, None] & (edges > last[:, None]))[:, None]
+        inverse = np.where(is_over, 0, 1 / (1 - _at(risks.sum(axis=1, keepdims=True), now)))
+        causes = exits.cause[:, None] == 1 + np.arange(exits.n_causes)
+        events = causes[:, :, None] * (edges[:-1] == last[:, None])[:, None]
+        scale = 1 + _running(np.diff(inverse) / followed[:, None])
+
+        def corrected(path: np.ndarray, at_event: np.ndarray) -> np.ndarray:
+            moves = at_event - np.diff(_at(path, now) * inverse)
+            return path * scale + _running(moves / followed[:, None])
+
+        found = self.summaries(corrected(risks, events))
+        left = (exits.horizon - exits.time)[:, None, None]
+        found[..., 0] = corrected(self._time_lost(risks), events * left)[..., -1]
+        return found
+
+    def reach(self, rows: np.ndarray, surviving: np.ndarray, followed: np.ndarray) -> np.ndarray:
+        """For each person: survival at entry, the bins followed, the risk unseen and all risk."""
+        start = self.events.place(self.exits.entry[rows])
+        is_past = np.arange(self.n_bins) >= followed.argmax(axis=1)[:, None]
+        # Losing sight of someone who has almost surely had the event by then costs nothing.
+        lost = is_past & (followed <= 2 * LEAST_FOLLOWED) & (surviving[:, :-1] > 2 * LEAST_FOLLOWED)
+        unseen = -np.diff(surviving) * (~is_past & (followed < LEAST_FOLLOWED))
+        n_bins = np.where(lost.any(axis=1), lost.argmax(axis=1), self.n_bins)
+        at_entry = _at(surviving, start[:, None])[:, 0]
+        return np.column_stack([at_entry, n_bins, unseen.sum(axis=1), 1 - surviving[:, -1]])
+
+
+def _at_risk(
+    clock: Clock, exits: Exits, ended: np.ndarray, inclusive: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    start = clock.place(exits.entry)
+    stop = np.where(ended, clock.exit_place(exits.time, start), clock.place(exits.time, inclusive))
+    return start, stop
+
+
+def _at(path: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """A path that is known at the edges, at any places on the grid."""
+    k = places.astype(np.intp).clip(max=path.shape[-1] - 2)
+    before, after = (np.take_along_axis(path, each, axis=-1) for each in (k, k + 1))
+    return before + (places - k) * (after - before)

@@ -70,11 +70,13 @@ def check_numbers(treatment: Treatment, outcome: Outcome, design: Design) -> Non
             )
     if outcome.kind != "continuous":
         events = int(np.nansum(outcome.values))
-        rarer = events if outcome.kind == "time" else min(events, seen.sum() - events)
+        rarer = min(events, seen.sum() - events) if outcome.kind == "binary" else events
         if rarer < MIN_EVENTS:
+            found = f"is {outcome.event!r} in {events:,} of"
+            found = found if outcome.event else f"counts {events} in"
             raise InputError(
                 f"Too few {'events' if rarer == events else 'people without the event'}: "
-                f"{outcome.name!r} is {outcome.event!r} in {events:,} of {seen.sum():,} rows, and "
+                f"{outcome.name!r} {found} {seen.sum():,} rows, and "
                 f"an effect needs {MIN_EVENTS} of each kind. Check --event, or widen the outcome."
             )
 

@@ -1,7 +1,7 @@
 """The people of one study: covariates, treatment, outcome and sampling design."""
 
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from forwhom.core.design import Design
 from forwhom.core.errors import InputError
 from forwhom.data.features import Features
 
-Kind = Literal["continuous", "binary", "time"]
+Kind = Literal["continuous", "binary", "time", "competing", "rate"]
 
 
 def is_binary(target: np.ndarray) -> bool:
@@ -42,7 +42,9 @@ class Outcome:
     """`values` are numbers, or 0 and 1 for an `event`, with NaN where the outcome is missing.
 
     A time to event also has the follow-up `time`, and is analysed as event-free time up to
-    `horizon`.
+    `horizon`. People with an `entry` were observed only from then. Where other events are
+    `competing`, `cause` tells them apart, and the outcome is the time lost to the event. A rate's
+    `values` are counts over an `exposure`, whose label is the `time_label`.
     """
 
     name: str
@@ -54,6 +56,11 @@ class Outcome:
     time: np.ndarray | None = None
     time_label: str | None = None
     horizon: float | None = None
+    entry: np.ndarray | None = None
+    competing: tuple[str, ...] = ()
+    cause: np.ndarray | None = None
+    censored: str | None = None
+    exposure: np.ndarray | None = None
 
     @property
     def benefit_sign(self) -> int:
@@ -77,7 +84,7 @@ class Outcome:
     def counts(self) -> dict[str, int]:
         """The counts that must not be small, by name. An amount has none."""
         if self.event is None:
-            return {}
+            return {} if self.exposure is None else {"events": int(np.nansum(self.values))}
         without = {"people without the event": int((self.values == 0).sum())}
         return {"events": self.n_events} | (without if self.time is None else {})
 
@@ -87,9 +94,16 @@ class Outcome:
         assert self.time is not None
         return self.time
 
+    @property
+    def causes(self) -> np.ndarray:
+        """What ended follow-up: 0 for no event, 1 for the event, and from 2 those that compete."""
+        return (self.values == 1).astype(np.int8) if self.cause is None else self.cause
+
     def take(self, rows: np.ndarray) -> Outcome:
-        time = None if self.time is None else self.time[rows]
-        return replace(self, values=self.values[rows], time=time)
+        arrays: dict[str, Any] = {
+            name: each[rows] for name, each in vars(self).items() if isinstance(each, np.ndarray)
+        }
+        return replace(self, **arrays)
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,9 @@ from forwhom.cohort import coding
 from forwhom.cohort.checks import check_cohort
 from forwhom.cohort.codes import WEIGHTS, screen_codes
 from forwhom.cohort.cohort import Cohort, Outcome, Treatment
+from forwhom.cohort.event_times import read_rate, read_time_to_event
 from forwhom.cohort.repeats import COPY, Repeats, check_repeats, exact_copies
+from forwhom.cohort.time_zero import check_rows_are_people
 from forwhom.core.design import Design
 from forwhom.core.errors import InputError
 from forwhom.core.questions import asking
@@ -38,6 +40,9 @@ class Roles:
     event: Any = None
     time: str | None = None
     horizon: float | None = None
+    censored: Any = None
+    entry: str | None = None
+    exposure: str | None = None
     weights: str | None = None
     cluster: str | None = None
     strata: str | None = None
@@ -50,7 +55,8 @@ class Roles:
 def make_cohort(table: pd.DataFrame, roles: Roles) -> Cohort:
     """Check and encode the table. People with a missing outcome stay in, and are weighted for."""
     design_columns = [roles.weights, roles.cluster, roles.strata]
-    taken = [name for name in [roles.treatment, roles.outcome, roles.time] if name]
+    lengths = [roles.time, roles.entry, roles.exposure]
+    taken = [name for name in [roles.treatment, roles.outcome, *lengths] if name]
     named = taken + [name for name in [*design_columns, roles.id] if name]
     require_columns(table.columns, [*named, *roles.groups, *roles.categorical])
     covariates = choose_columns(table.columns, roles.covariates, roles.exclude, named)
@@ -59,7 +65,7 @@ def make_cohort(table: pd.DataFrame, roles: Roles) -> Cohort:
     if len(set(taken)) < len(taken):
         raise InputError(
             f"The column {max(taken, key=taken.count)!r} has two roles. "
-            "Name different columns for --treatment, --outcome and --time."
+            "Name different columns for the treatment, the outcome and its times."
         )
     if clash := [name for name in [*covariates, *roles.groups] if name in taken]:
         raise InputError(
@@ -85,6 +91,9 @@ def make_cohort(table: pd.DataFrame, roles: Roles) -> Cohort:
             roles.event,
             table[roles.time] if roles.time else None,
             roles.horizon,
+            roles.censored,
+            table[roles.entry] if roles.entry else None,
+            table[roles.exposure] if roles.exposure else None,
         ),
         Design.of(len(table), *(table[name] if name else None for name in design_columns)),
         encoded(roles.groups),
@@ -96,7 +105,10 @@ def make_cohort(table: pd.DataFrame, roles: Roles) -> Cohort:
 
 
 def _check_rows(table: pd.DataFrame, roles: Roles, covariates: list[str]) -> None:
-    others = [*covariates, *filter(None, [roles.time, roles.weights, roles.strata])]
+    if roles.time and roles.repeats != "keep":
+        check_rows_are_people(table, roles.time, roles.entry)
+    lengths = [roles.time, roles.entry, roles.exposure]
+    others = [*covariates, *filter(None, [*lengths, roles.weights, roles.strata])]
     check_repeats(
         table, roles.treatment, roles.outcome, others, roles.id, roles.cluster, roles.repeats
     )
@@ -104,10 +116,10 @@ def _check_rows(table: pd.DataFrame, roles: Roles, covariates: list[str]) -> Non
 
 def _screened(table: pd.DataFrame, roles: Roles, covariates: list[str]) -> pd.DataFrame:
     amounts = [name for name in covariates if name not in roles.categorical]
-    amounts += filter(None, [roles.time, roles.weights])
+    amounts += filter(None, [roles.time, roles.entry, roles.exposure, roles.weights])
     meant = {
         roles.treatment: [roles.treated, roles.control],
-        roles.outcome: [roles.event],
+        roles.outcome: [roles.event, roles.censored],
         roles.weights: WEIGHTS,
     }
     return screen_codes(table, amounts, [roles.treatment, roles.outcome], roles.real, meant)
@@ -194,31 +206,36 @@ def read_outcome(
     event: Any = None,
     time: pd.Series | None = None,
     horizon: float | None = None,
+    censored: Any = None,
+    entry: pd.Series | None = None,
+    exposure: pd.Series | None = None,
 ) -> Outcome:
-    """A column as an amount, an event or, with the follow-up `time`, a time to event."""
+    """A column as an amount or an event, as a `time` to event, or as counts over `exposure`."""
     series = settled(series)
     name, label, n_values = str(series.name), label_of(series), series.nunique()
     if n_values < (2 if time is None else 1):
         raise InputError(
             f"The outcome {name!r} is the same or missing for everyone. Choose one that varies."
         )
-    if horizon is not None and time is None:
-        raise InputError("--horizon needs --time, the column with each person's follow-up time.")
+    if exposure is not None and (time is not None or event is not None):
+        raise InputError(
+            "--exposure is for counts of events, and --time and --event for the first one. "
+            "Give one or the other."
+        )
+    if time is not None:
+        return read_time_to_event(series, better, event, censored, time, entry, horizon)
+    for option, given in {"--horizon": horizon, "--censored": censored, "--entry": entry}.items():
+        if given is not None:
+            raise InputError(
+                f"{option} needs --time, the column with each person's follow-up time."
+            )
+    if exposure is not None:
+        return read_rate(series, better, exposure)
     is_amount = n_values > 2 and not isinstance(series.dtype, pd.CategoricalDtype)
-    if is_amount and event is None and time is None:
+    if is_amount and event is None:
         return Outcome(name, label, "continuous", better, numbers(series))
     event = coding.yes_level(series, event, "--event")
-    values = coding.flags(series, event)
-    if time is None:
-        return Outcome(name, label, "binary", better, values, event)
-    followed = numbers(time)
-    if (followed < 0).any():
-        raise InputError(
-            f"The follow-up time {time.name!r} has the negative value {np.nanmin(followed):g}. "
-            "Count it from the start of treatment."
-        )
-    values[np.isnan(followed)] = np.nan
-    return Outcome(name, label, "time", better, values, event, followed, label_of(time), horizon)
+    return Outcome(name, label, "binary", better, coding.flags(series, event), event)
 
 
 def read_weights(series: pd.Series) -> np.ndarray:

@@ -16,13 +16,28 @@ class KaplanMeier:
     censored: np.ndarray
 
     @classmethod
-    def of(cls, time: np.ndarray, event: np.ndarray, weights: np.ndarray) -> Self:
-        """`event` is true where follow-up ended in the event, and false where it was censored."""
+    def of(
+        cls,
+        time: np.ndarray,
+        event: np.ndarray,
+        weights: np.ndarray,
+        entry: np.ndarray | None = None,
+    ) -> Self:
+        """`event` is true where follow-up ended in the event, and false where it was censored.
+
+        People with an `entry` are at risk only after it.
+        """
         counts = weights > 0
         times, position = np.unique(time[counts], return_inverse=True)
         weights, happened = weights[counts], event[counts] > 0
         events, censored = (np.bincount(position, weights * side) for side in (happened, ~happened))
-        return cls(times, np.cumsum((events + censored)[::-1])[::-1], events, censored)
+        joining = events + censored
+        if entry is not None:
+            joining -= np.bincount(
+                np.searchsorted(times, entry[counts], "right"), weights, len(times) + 1
+            )[1:]
+        at_risk = np.maximum(np.cumsum(joining[::-1])[::-1], events + censored)
+        return cls(times, at_risk, events, censored)
 
     def survival(self, times: np.ndarray) -> np.ndarray:
         """The chance of no event up to and at each time."""

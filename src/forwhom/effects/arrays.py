@@ -34,6 +34,8 @@ class Arrays:
     cluster: Any = None
     strata: Any = None
     folds: Any = None
+    entry: Any = None
+    exposure: Any = None
 
     def cohort(self, coding: Mapping[str, Any]) -> Cohort:
         """`coding` says what the treatment's and the outcome's values mean."""
@@ -50,6 +52,9 @@ class Arrays:
             event=coding.get("event"),
             time=None if self.time is None else self._column("time"),
             horizon=coding.get("horizon"),
+            censored=coding.get("censored"),
+            entry=None if self.entry is None else self._column("entry"),
+            exposure=None if self.exposure is None else self._column("exposure"),
         )
         treatment = read_treatment(
             received, coding.get("treated"), coding.get("control"), coding.get("dose", False)
@@ -87,4 +92,8 @@ def coding_of(cohort: Cohort) -> dict[str, Any]:
     """The `coding` that reads other people's values as these people's were read."""
     arms, outcome = cohort.treatment.arms, cohort.outcome
     named = {"control": arms[0]} if arms else {"dose": True}
-    return named | {"event": outcome.event, "horizon": outcome.horizon}
+    return named | {
+        "event": outcome.event,
+        "horizon": outcome.horizon,
+        "censored": outcome.censored,
+    }

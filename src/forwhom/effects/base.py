@@ -46,7 +46,7 @@ class EffectModel(TableEstimator):
 
     # So that a search or cross-validation hands each fold its own, under metadata routing.
     __metadata_request__fit = __metadata_request__score = dict.fromkeys(
-        ("treatment", "time", "sample_weight", "cluster", "strata"), True
+        ("treatment", "time", "entry", "exposure", "sample_weight", "cluster", "strata"), True
     )
 
     def _fit(self, features: Features, scores: Contrast) -> Effects:
@@ -75,6 +75,9 @@ class EffectModel(TableEstimator):
         event: Any = None,
         time: Any = None,
         horizon: float | None = None,
+        censored: Any = None,
+        entry: Any = None,
+        exposure: Any = None,
         folds: Any = None,
         never_taken: Sequence[str] = (),
     ) -> Self:
@@ -99,6 +102,13 @@ class EffectModel(TableEstimator):
             Follow-up time, for a time to event. Effects are then in event-free time.
         horizon : float, optional
             The time up to which that is counted.
+        censored : optional
+            The value of `y` that means no event. Any third value is then an event that competes,
+            and effects are in time lost to the event.
+        entry : array, optional
+            The time from which each person was observed, if later than zero.
+        exposure : array, optional
+            Time at risk, where `y` counts events. Effects are then differences in the rate.
         folds : array, optional
             Each row's fold for cross-fitting.
         never_taken : list of str, optional
@@ -108,9 +118,11 @@ class EffectModel(TableEstimator):
         -------
         self
         """
-        arrays = Arrays(X, y, treatment, time, sample_weight, cluster, strata, folds)
+        arrays = Arrays(
+            X, y, treatment, time, sample_weight, cluster, strata, folds, entry, exposure
+        )
         arms = {"treated": treated, "control": control, "dose": dose}
-        cohort = arrays.cohort(arms | {"event": event, "horizon": horizon})
+        cohort = arrays.cohort(arms | {"event": event, "horizon": horizon, "censored": censored})
         chosen_columns(cohort.features, self.modifiers, "modifiers")  # a fault, before the wait
         seed = to_seed(self.random_state)
         scorer, order = arrays.scorer(cohort, self._learners(), never_taken, seed, self.n_jobs)
@@ -201,6 +213,8 @@ class EffectModel(TableEstimator):
         treatment: Any = None,
         *,
         time: Any = None,
+        entry: Any = None,
+        exposure: Any = None,
         sample_weight: Any = None,
         cluster: Any = None,
         strata: Any = None,
@@ -213,7 +227,7 @@ class EffectModel(TableEstimator):
 
         Parameters
         ----------
-        X, y, treatment, time, sample_weight, cluster, strata : array
+        X, y, treatment, time, entry, exposure, sample_weight, cluster, strata : array
             As for `fit`, of people whom the model has not seen. `X` holds every confounder.
 
         Returns
@@ -226,7 +240,9 @@ class EffectModel(TableEstimator):
                 "sklearn.set_config(enable_metadata_routing=True), and then pass treatment=."
             )
         features = self._new_rows(X)
-        arrays = Arrays(X, y, treatment, time, sample_weight, cluster, strata)
+        arrays = Arrays(
+            X, y, treatment, time, sample_weight, cluster, strata, None, entry, exposure
+        )
         cohort = arrays.cohort({"horizon": getattr(self, "horizon_", None), **self.coding_})
         scorer, order = arrays.scorer(cohort, Learners(), (), 0, self.n_jobs)
         arms = cohort.treatment.arms[1:]

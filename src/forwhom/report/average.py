@@ -10,6 +10,7 @@ from forwhom.adjust.average import AverageEffect, Averages, NumberNeeded
 from forwhom.core.estimate import Estimate
 from forwhom.report import style
 from forwhom.report.blocks import Block, Figure, Paragraph, Section, Table
+from forwhom.report.groups import benefit_sign
 from forwhom.report.numbers import decimals_of, interval, number, p_phrase, p_value
 from forwhom.report.plots import draws
 from forwhom.report.population import population
@@ -119,7 +120,7 @@ def _figure(pairs: list[tuple[Averages, Wording]], wording: Wording) -> Figure:
     return Figure(
         "average-effect",
         "Crude and adjusted effects",
-        lambda ax: style.forest(ax, rows, wording.effect_label, 0, colors, wording.benefit_sign),
+        lambda ax: style.forest(ax, rows, wording.effect_label, 0, colors, benefit_sign(wording)),
         "Squares are estimates, and lines their 95% intervals. The main estimate is in dark blue. "
         + (wording.meaning if len(pairs) == 1 else ""),
         style.rows_height(len(rows)) + 0.1,

@@ -19,7 +19,7 @@ MOST_CONTRASTS = 28
 
 def benefit_sign(wording: Wording) -> int:
     """For marking an axis. A result plotted alone does not know which way is better."""
-    return 0 if wording is NEUTRAL else wording.benefit_sign
+    return 0 if wording is NEUTRAL or wording.no_advice else wording.benefit_sign
 
 
 @draws(GroupEffects)
@@ -169,4 +169,4 @@ def baseline_section(baseline: GroupEffects, wording: Wording) -> Section:
 
 def _draw_baseline(result: GroupEffects, ax: Any, wording: Wording) -> None:
     rows = {name: wording.scaled(each) for name, each in result.effects.items()}
-    style.forest(ax, rows, wording.effect_label, benefit_sign=wording.benefit_sign)
+    style.forest(ax, rows, wording.effect_label, benefit_sign=benefit_sign(wording))

@@ -185,6 +185,8 @@ def _verdict(
     on_later: bool,
     wording: Wording,
 ) -> str:
+    if wording.no_advice:
+        return wording.no_advice
     untargeted, runner_up = _label(result.untargeted, wording), _label(result.runner_up, wording)
     net = " net of cost" if any(result.costs) else ""
     if result.recommended:

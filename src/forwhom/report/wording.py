@@ -2,9 +2,9 @@
 
 import re
 from dataclasses import dataclass, field, replace
-from typing import ClassVar, Literal, NamedTuple
+from typing import ClassVar, NamedTuple
 
-from forwhom.cohort.cohort import Cohort
+from forwhom.cohort.cohort import Cohort, Kind, Outcome
 from forwhom.core.estimate import Estimate
 from forwhom.report.disclosure import Disclosure
 from forwhom.report.numbers import decimals_of, limits, listing, number
@@ -44,6 +44,12 @@ _TERMS = {
         scale=100.0,
     ),
     "time": Terms(("time free of {outcome}{until}",) * 2, "time to {outcome}", ("less", "more")),
+    "competing": Terms(
+        ("time lost to {outcome}{until}", "time since {outcome}{until}"),
+        "the risk of {outcome}",
+        ("less", "more"),
+    ),
+    "rate": Terms(("rate of {outcome}",) * 2, "the rate of {outcome}", if_arm="Rate if {arm}"),
 }
 
 
@@ -58,7 +64,7 @@ class Wording:
     treatment: str = "treatment"
     arms: tuple[str, ...] = ("Untreated", "Treated")
     outcome: str = "outcome"
-    kind: Literal["continuous", "binary", "time"] = "continuous"
+    kind: Kind = "continuous"
     benefit_sign: int = 1
     outcome_unit: str = ""
     dose_unit: str = ""
@@ -67,6 +73,7 @@ class Wording:
     is_one_of_several: bool = False
     people: str = "everyone"  # whom the findings are for, as in "in everyone"
     comparable: str = "everyone"  # the same, had no target been named
+    competing: tuple[str, ...] = ()
 
     unlike: ClassVar[str] = "the groups"
     adjusting: ClassVar[str] = "Weighting by the propensity score"
@@ -77,10 +84,10 @@ class Wording:
         treatment, outcome = cohort.treatment, cohort.outcome
         name, unit = split_unit(outcome.label)
         if outcome.event is not None:
-            is_plain = outcome.event.casefold() in _YES
-            name = outcome.label if is_plain else f"{outcome.label} = {outcome.event}"
-            name = "the event" if name.casefold() in ("status", "event") else name
-            unit = _time_unit(outcome.time_label or "")
+            name, unit = _event_name(outcome, outcome.event), _time_unit(outcome.time_label or "")
+        if outcome.exposure is not None:
+            per = _time_unit(outcome.time_label or "").removesuffix("s")
+            unit = f"per person-{per}" if per else f"per unit of {outcome.time_label}"
         label, dose_unit = split_unit(treatment.label)
         kind, label = (DoseWording, label) if treatment.is_dose else (Wording, treatment.label)
         return kind(
@@ -93,6 +100,7 @@ class Wording:
             dose_unit,
             outcome.horizon,
             Disclosure(min_cell),
+            competing=tuple(_event_name(outcome, each) for each in outcome.competing),
         )
 
     def contrast(self, arm: int, reference: int = 0) -> Wording:
@@ -169,9 +177,23 @@ class Wording:
     @property
     def measure(self) -> str:
         """What is affected: "risk of stroke", "mean weight" or "time free of stroke"."""
-        horizon = f"{self.horizon or 0:,g} {self.outcome_unit}"
-        until = f" up to {'' if self.outcome_unit else 'time '}{horizon}" if self.horizon else ""
-        return self.terms.measure[self.is_good].format(outcome=self.outcome, until=until).rstrip()
+        until = f" up to {self.moment(self.horizon)}" if self.horizon else ""
+        return self.terms.measure[self.is_good].format(outcome=self.outcome, until=until)
+
+    def moment(self, time: float) -> str:
+        """Such as "5 years" or, without a unit, "time 5"."""
+        return f"{time:,g} {self.outcome_unit}" if self.outcome_unit else f"time {time:,g}"
+
+    @property
+    def no_advice(self) -> str:
+        """Why no rule is recommended, where less of the event may mean that people die first."""
+        if self.is_good or not self.competing:
+            return ""
+        return (
+            f"No rule is recommended on {self.outcome} alone, which is also avoided when "
+            f"{listing(self.competing, last='or')} comes first. To choose whom to treat, count "
+            "every event, with --event any."
+        )
 
     @property
     def scale(self) -> float:
@@ -226,7 +248,11 @@ class Wording:
         return "benefit" if value * self.benefit_sign > 0 else "harm"
 
     def verdict(self, estimate: Estimate) -> str:
-        """One of "a benefit", "a harm" and "no clear benefit or harm", by the interval."""
+        """Such as "a benefit", "a harm" or "no clear benefit or harm", by the interval."""
+        if self.no_advice:
+            change = "a fall" if estimate.estimate < 0 else "a rise"
+            change = change if estimate.excludes_zero else "no clear change"
+            return f"{change}, to be weighed with {listing(self.competing)}"
         if not estimate.excludes_zero:
             return "no clear benefit or harm"
         return f"a {self.direction(estimate.estimate)}"
@@ -265,6 +291,15 @@ class DoseWording(Wording):
 
 
 NEUTRAL = Wording()
+
+
+def _event_name(outcome: Outcome, level: str) -> str:
+    """A kind of event that has a word of its own needs no column's name."""
+    if level.casefold() in _YES and not outcome.competing:
+        return "the event" if outcome.label.casefold() in ("status", "event") else outcome.label
+    if outcome.time is not None and re.search(r"[^\W\d]{3}", level):
+        return "any event" if level == "any" else level
+    return f"{outcome.label} = {level}"
 
 
 def _time_unit(label: str) -> str:

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from forwhom.adjust.nuisance import Learners
+from forwhom.cohort.time_zero import check_time_zero
 from forwhom.core.parallel import serial_blas
 from forwhom.core.progress import announce
 from forwhom.core.row_order import check_row_order, index_of
@@ -56,6 +57,8 @@ def analyze(
     announce("Reading the table")
     index, table = index_of(table), read_table(table, chosen, _columns_used(chosen))
     cohort = prepare.cohort_of(table, chosen)
+    if chosen.propensity is None and not chosen.treated_at_start:
+        check_time_zero(cohort)
     policies.check(cohort, chosen)
     learners = Learners(prepare.in_cohort_order(propensity_model, cohort), outcome_model)
     adjusted = prepare.adjust(table, chosen, learners, cohort)
@@ -77,4 +80,12 @@ def _columns_used(options: AnalyzeOptions) -> list[str | None]:
     single = [options.treatment, options.outcome, options.time, options.weights, options.cluster]
     single += [options.strata, options.test_after and options.test_after.rpartition("=")[0].strip()]
     single += [options.propensity if isinstance(options.propensity, str) else None]
-    return [*single, *options.covariates, *options.exclude, *options.groups, *options.categorical]
+    return [
+        *single,
+        options.entry,
+        options.exposure,
+        *options.covariates,
+        *options.exclude,
+        *options.groups,
+        *options.categorical,
+    ]

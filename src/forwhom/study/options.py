@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 from forwhom.files.reading import Reading
+lazy from forwhom.cohort.time_zero import START_NAME
 lazy from forwhom.files.columns import ID_NAME
 
 
@@ -153,6 +154,18 @@ class AnalyzeOptions(EffectOptions, ForWhomOptions):
     dose: bool = Field(False, description="The treatment is an amount, not a choice of arms.")
     time: Text | None = Field(None, description="Column of follow-up time, for a time to event.")
     horizon: float | None = Field(None, gt=0, description="Count event-free time up to here.")
+    censored: Text | None = Field(
+        None, description="The outcome's value that means no event. Any others compete with it."
+    )
+    entry: Text | None = Field(
+        None, description="Column of the time at which people came under observation."
+    )
+    exposure: Text | None = Field(
+        None, description="Column of time at risk, for an outcome that counts events."
+    )
+    treated_at_start: bool = Field(
+        False, description="Treatment was settled at time zero, however few the early events."
+    )
     target: Literal["all", "treated", "untreated", "overlap"] | None = Field(
         None, description="Whose average effect is the headline. Everyone's, if overlap allows."
     )
@@ -172,3 +185,7 @@ class AnalyzeOptions(EffectOptions, ForWhomOptions):
     leave_out: Text | None = Field(
         None, description="COLUMN=VALUE: repeat the ranking's test without these people."
     )
+
+    def also_read(self) -> list[str | re.Pattern | None]:
+        """And whatever may show that rows are stretches of follow-up."""
+        return [*super().also_read(), START_NAME if self.time else None]

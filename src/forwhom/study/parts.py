@@ -4,6 +4,7 @@ from forwhom.study import (
     adjustment,
     assumptions,
     averages,
+    events,
     for_whom,
     groups,
     individual,
@@ -20,7 +21,8 @@ from forwhom.study.part import Part
 PARTS: tuple[Part, ...] = (
     participants.PART,
     averages.PART,
-    shapes.SURVIVAL,
+    events.SURVIVAL,
+    events.RATES,
     shapes.ARMS,
     shapes.DOSE_RESPONSE,
     adjustment.PART,

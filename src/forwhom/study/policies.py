@@ -163,6 +163,8 @@ def run(analysis: Analysis) -> Policies:
     own = {OWN_RULE: _follow(options.rule, whole.cohort, sample.cohort)} if options.rule else {}
     own = {name: without_few(arms, options.min_cell) for name, arms in own.items()}
     advice = advise(verdict, choice, (sample.scores, sample.modifiers), own, earlier)
+    if analysis.wording.no_advice:
+        advice = replace(advice, comparison=replace(advice.comparison, recommended=None))
     return Policies(analysis, advice, analysis.split and _on_split(analysis.stage, choice))
 
 

@@ -8,6 +8,9 @@ import numpy as np
 import pandas as pd
 
 from forwhom.adjust.average import Averages
+from forwhom.adjust.events import Events
+from forwhom.adjust.rates import Rates
+from forwhom.adjust.risk import Risk
 from forwhom.core.errors import InputError
 from forwhom.core.estimate import Estimate
 from forwhom.core.result import Result
@@ -76,8 +79,33 @@ class Study(Published):
 
     @property
     def shapes(self) -> Shapes:
-        found = self.analysis.found
-        return Shapes(found["survival"], found["pairs"], found["dose_response"])
+        found, events = self.analysis.found, self.analysis.found["survival"]
+        return Shapes(events and events.survival, found["pairs"], found["dose_response"])
+
+    @property
+    def events(self) -> Events | None:
+        """For a time to event: each cause's curves, and each arm's risks and hazard ratio."""
+        return self.analysis.found["survival"]
+
+    @property
+    def risk(self) -> Risk | None:
+        """The cumulative incidence of the event at the horizon."""
+        return self.events.comparisons[0].risk if self.events else None
+
+    @property
+    def hazard_ratio(self) -> Estimate | None:
+        """Adjusted and marginal, up to the horizon."""
+        return self.events.comparisons[0].hazard_ratio if self.events else None
+
+    @property
+    def competing(self) -> dict[str, Risk]:
+        """The cumulative incidence of each competing event."""
+        return self.events.comparisons[0].competing if self.events else {}
+
+    @property
+    def rate(self) -> Rates | None:
+        """For counts over exposure: each arm's rate, with their difference and ratio."""
+        return found[0] if (found := self.analysis.found["rates"]) else None
 
     @property
     def policies(self) -> Policies | None:

@@ -1,6 +1,6 @@
 """Hidden confounding: how strong it would have to be to overturn the average effect."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
@@ -8,11 +8,12 @@ import pandas as pd
 from forwhom.core.result import Result
 from forwhom.core.seeds import derive
 from forwhom.effects.benchmarking import with_benchmarks
-from forwhom.effects.sensitivity import Sensitivity, hidden_confounding
+from forwhom.effects.sensitivity import EValues, Sensitivity, hidden_confounding
 from forwhom.report import sensitivity as report
 from forwhom.report.blocks import Section
 from forwhom.report.wording import Wording
 from forwhom.study.analysis import Analysis
+from forwhom.study.events import own_ratio
 from forwhom.study.part import for_each_contrast
 
 
@@ -44,6 +45,9 @@ def run(analysis: Analysis, benchmarks: bool = True) -> HiddenConfounding:
     sample, options, target = analysis.sample, analysis.options, analysis.target
     randomised = isinstance(options.propensity, float)
     result = hidden_confounding(sample.scores, target)
+    if analysis.found.get("survival") or analysis.found.get("rates"):
+        ratio = own_ratio(analysis)
+        result = replace(result, e_values=EValues.of(ratio) if ratio else None)
     if benchmarks and not randomised:
         features, seed = sample.cohort.features, derive(options.seed, "sensitivity")
         result = with_benchmarks(result, features, sample.scores, target, seed, options.jobs)

@@ -1,4 +1,4 @@
-"""What a time to event, several arms or a dose adds to the average effect."""
+"""What several arms, or a dose, add to the average effect."""
 
 from dataclasses import dataclass
 from typing import cast
@@ -6,10 +6,9 @@ from typing import cast
 from forwhom.adjust.arms import ArmComparison, compare_arms
 from forwhom.adjust.dose_response import DoseResponse, dose_response
 from forwhom.adjust.dose_scorer import DoseScorer
-from forwhom.adjust.response import TimeToEvent
-from forwhom.adjust.survival_curves import SurvivalCurves, survival_curves
+from forwhom.adjust.survival_curves import SurvivalCurves
 from forwhom.core.seeds import derive
-from forwhom.report import arms, dose, survival
+from forwhom.report import arms, dose
 from forwhom.study.analysis import Analysis
 from forwhom.study.part import Entries, Part
 
@@ -23,23 +22,6 @@ class Shapes:
     dose_response: DoseResponse | None
 
 
-def _has_curves(analysis: Analysis) -> bool:
-    scorer = analysis.adjusted.scorer
-    return isinstance(scorer.response, TimeToEvent) and bool(scorer.people.treatment.arms)
-
-
-def _curves(analysis: Analysis) -> SurvivalCurves:
-    adjusted, sample = analysis.adjusted, analysis.sample
-    forecasts = cast(TimeToEvent, adjusted.scorer.response).forecasts.take(adjusted.kept)
-    seed = derive(analysis.options.seed, "curves")
-    return survival_curves(sample.cohort, sample.scores, forecasts, analysis.target, seed)
-
-
-def _curves_entries(curves: SurvivalCurves, analysis: Analysis) -> Entries:
-    differences = dict(zip(curves.arms[1:], curves.at_horizon, strict=True))
-    return {"survival": {"horizon": curves.times[-1], "at_horizon": differences}}
-
-
 def _pairs(analysis: Analysis) -> ArmComparison:
     sample, options = analysis.sample, analysis.options
     seed = derive(options.seed, "arms")
@@ -51,13 +33,6 @@ def _pairs_entries(found: ArmComparison, analysis: Analysis) -> Entries:
     return {"pairs": {"p_value": found.p_value, "contrasts": pairs.to_dict("records")}}
 
 
-SURVIVAL = Part(
-    "survival",
-    _curves,
-    lambda curves, each: [survival.section(curves, each.wording, each.options.horizon is None)],
-    _curves_entries,
-    _has_curves,
-)
 ARMS = Part(
     "pairs",
     _pairs,
