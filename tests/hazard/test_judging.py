@@ -138,9 +138,10 @@ def test_a_profile_follows_the_truth_within_each_level():
 def test_clusters_widen_bands_and_checks():
     table = people(150, lambda t: t["a"] / 2)
     copies = table.loc[table.index.repeat(9)].rename_axis("family").reset_index()
+    copies["id"] = copies.index
     widths, errors = [], []
     for roles in ({"exclude": "family"}, {"cluster": "family"}):
-        model = fw.HazardBooster(1, 0, n_jobs=1).fit(copies, repeats="keep", **roles)
+        model = fw.HazardBooster(1, 0, n_jobs=1).fit(copies, **roles)
         (line,) = model.profile(copies, "a").lines
         widths.append(np.log(line.upper / line.lower).mean())
         ratio = model.interactions(copies, [("a", "sex")]).checks[0].ratio

@@ -10,10 +10,10 @@ from forwhom.cohort import checks
 from forwhom.cohort.follow_up import read_spells
 from forwhom.cohort.spell_roles import SpellRoles
 from forwhom.cohort.spells import Spells
-from forwhom.cohort.times import has_dates
+from forwhom.cohort.times import has_dates, is_calendar
 from forwhom.core.errors import InputError
 from forwhom.core.parallel import serial_blas
-from forwhom.core.questions import asking
+from forwhom.core.questions import asking, note
 from forwhom.core.signatures import takes_options
 from forwhom.data import heart
 from forwhom.files.columns import label_of
@@ -176,6 +176,11 @@ def _read(data: Any, options: HazardOptions) -> tuple[Spells, SpellRoles, Terms]
     table = read_table(data, options, [*roles.columns, *listed])
     spells = read_spells(table, roles)
     _check(spells, roles)
+    if is_calendar(table[roles.stop]) and not roles.origin:
+        note(
+            f"Follow-up began at each person's first {roles.begins!r}. If some rows are from "
+            "before entry, name the date of entry with --origin."
+        )
     terms = Terms.of(
         label_of(table[roles.event]),
         spells.causes,
