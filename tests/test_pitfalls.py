@@ -101,7 +101,7 @@ def test_noise_is_not_taken_for_variation():
     studies = (known_scores(400, same_for_all, seed) for seed in range(20))
     tests = [fw.variation_test(scores, table, n_jobs=1) for table, scores in studies]
     assert sum(each.p_value < 0.05 for each in tests) <= 3
-    assert abs(np.mean([each.slope.estimate / each.slope.se for each in tests])) < 3 / 20**0.5
+    assert 0.3 < np.mean([each.p_value for each in tests]) < 0.75
 
 
 def test_training_rows_get_held_out_intervals_and_a_warning_as_new_rows(fitted):

@@ -56,7 +56,8 @@ class SubgroupRule:
 
     def exceptions(self) -> list[tuple[list[Rule], list[Rule], int]]:
         """Who gets another arm than those in no subgroup: rules met, rules not met, and the arm."""
-        every, found = np.arange(len(self.arms)), []
+        found: list[tuple[list[Rule], list[Rule], int]] = []
+        every = np.arange(len(self.arms))
         left = self.is_seen & (self.arms != self.arms[0])
         for k, rule in enumerate(self.subgroups):
             inside = (every >> k) % 2 == 1

@@ -225,7 +225,9 @@ def _closing(verdict: Verdict, wording: Wording) -> list[str]:
 
 
 def _pattern(pattern: Pattern | None) -> str:
-    if pattern is None or not pattern.covariates:
+    if pattern is None:
+        return "A smooth model of the earlier people told which later ones would gain more."
+    if not pattern.covariates:
         return "It seems to change a little with each of several covariates."
     return f"The likeliest explanation is that it changes with {listing(pattern.covariates)}."
 

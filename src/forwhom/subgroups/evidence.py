@@ -85,7 +85,8 @@ class Evidence:
         """Each kind's share times its mean ratio, on a scale on which luck does alike in all."""
         found = {}
         for kind in self._counts:
-            ratios = sum(p.ratios.astype(float) for p in self.pieces if p.shape.kind == kind)
+            own = [piece.ratios for piece in self.pieces if piece.shape.kind == kind]
+            ratios = np.sum(own, axis=0, dtype=float)
             found[kind] = SHARES[kind] * ratios / (np.quantile(ratios, 0.98) or 1.0)
         return found
 

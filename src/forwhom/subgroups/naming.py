@@ -59,7 +59,7 @@ class _Profile:
         kept = self.rule[self.axis]
         low, high = _ends(kept)
         places = np.arange(1, high) if above else np.arange(low + 1, self.axis.n_values)
-        runs = [(place, high) if above else (low, place) for place in places]
+        runs = [(place, high) if above else (low, place) for place in places.tolist()]
         return places, np.array([self.axis.run(first, last, kept[GAP]) for first, last in runs])
 
     def with_cut_settled(self, above: bool) -> np.ndarray:
