@@ -171,6 +171,20 @@ def test_a_file_that_holds_no_model(path, model):
         fw.load(path)
 
 
+@pytest.mark.parametrize("field", ["child", "column"])
+def test_a_branch_that_leads_nowhere_never_reaches_a_kernel(field, path):
+    found = members(STORED / "0.1" / "causal_forest.fw")
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, content in found.items():
+            if name.endswith(".npy") and (nodes := np.load(io.BytesIO(content))).dtype.names:
+                nodes[field][0] = 10**9
+                np.save(changed := io.BytesIO(), nodes)
+                content = changed.getvalue()
+            archive.writestr(name, content)
+    with pytest.raises(InputError, match="damaged"):
+        fw.load(path)
+
+
 def test_an_edited_file_is_refused(path):
     rewrite(path, lambda text: text.replace("East", "Past"), checksum=False)
     with pytest.raises(InputError, match=r"altered.*checksum"):

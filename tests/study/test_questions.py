@@ -9,6 +9,8 @@ import pytest
 
 import forwhom as fw
 from forwhom.cli import main
+from forwhom.cohort.follow_up import read_spells
+from forwhom.cohort.spell_roles import SpellRoles
 from forwhom.study import prepare
 from forwhom.study.options import AnalyzeOptions
 
@@ -67,6 +69,14 @@ def test_follow_up_with_an_identifier_that_nobody_named(capsys):
     pd.concat([people.assign(died=0), later]).to_csv("people.csv", index=False)
     assert command("hazard", HAZARD) == 2
     assert "add --id patient" in capsys.readouterr().err
+
+
+def test_one_old_person_on_many_rows_is_no_code():
+    people = PEOPLE.assign(id=range(N), age=np.append(88, 40 + np.arange(N - 1) % 45))
+    rows = people.loc[people.index.repeat(6)].assign(start=np.tile(range(6), N))
+    rows = rows.assign(stop=rows["start"] + 1, event=rows["died"] * (rows["start"] == 5))
+    roles = SpellRoles("stop", "event", "id", "start", covariates=["age"])
+    assert read_spells(rows, roles).n_subjects == N
 
 
 def test_a_split_by_date_goes_by_the_day_in_the_columns_time_zone():

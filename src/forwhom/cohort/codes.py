@@ -34,12 +34,14 @@ def screen_codes(
     answers: Collection[str] = (),
     real: Sequence[str] = (),
     meant: Mapping[Any, Collection] | None = None,
+    id: str | None = None,
 ) -> pd.DataFrame:
     """Ask about the codes in these columns, and carry on as if they were missing.
 
     In `answers`, which are treatments and outcomes, words and categories are screened too. Among
     `amounts` they need not be, since a covariate's "Unknown" is a level of its own. `real` is the
     option of that name, and `meant` holds the values of each column that other options name.
+    With an `id`, a value counts once for each person, on however many rows it stands.
     """
     screened = {}
     for name in dict.fromkeys([*answers, *amounts]):
@@ -50,7 +52,11 @@ def screen_codes(
             continue
         named = [level_text(each) for each in (meant or {}).get(name, ()) if each is not None]
         exempt = [*values_for(name, real), *named]
-        codes = find_codes(series, exempt) or (name in answers and _non_answers(series, exempt))
+        codes = find_codes(series, exempt)
+        if codes and id:
+            codes = find_codes(series[~table.duplicated([id, name]).to_numpy()], exempt)
+        if not codes and name in answers:
+            codes = _non_answers(series, exempt)
         if codes:
             ask(question(series, codes, name not in answers))
             screened[name] = series.mask(series.isin(list(codes.values())))

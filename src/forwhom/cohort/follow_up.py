@@ -154,7 +154,7 @@ def _screened(
     amounts = [name for name in covariates if name not in roles.categorical]
     amounts += filter(None, [roles.begins, roles.stop, roles.origin, roles.weights])
     meant = {roles.event: [roles.cause, roles.censored], roles.weights: WEIGHTS}
-    return screen_codes(table, amounts, [roles.event], roles.real, meant)
+    return screen_codes(table, amounts, [roles.event], roles.real, meant, roles.id)
 
 
 def _causes(series: pd.Series, roles: SpellRoles) -> tuple[str, ...]:

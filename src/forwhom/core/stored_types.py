@@ -87,4 +87,6 @@ def build(tag: str, state: dict[str, Any]) -> Any:
         return tuple.__new__(kind, [state[key] for key in kind._fields])
     instance = object.__new__(kind)
     vars(instance).update(state)
+    if hasattr(instance, "check_stored"):
+        instance.check_stored()
     return instance

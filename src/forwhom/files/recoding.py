@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api import types
 
 from forwhom.core.errors import InputError
 from forwhom.files import notation, spelling
@@ -33,7 +32,7 @@ def recoded(
     series: pd.Series, changes: Mapping[str, str], hints: Hints
 ) -> tuple[pd.Series, set[str]]:
     """The stored cells with these `changes` made, and the old values that were found."""
-    if types.is_numeric_dtype(series) and not types.is_bool_dtype(series):
+    if series.dtype.kind in "iuf":
         codes, values = pd.factorize(series)
         finder: Any = _Numbers(values.to_numpy(float), hints)
     else:

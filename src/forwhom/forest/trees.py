@@ -37,6 +37,21 @@ class Trees:
     scale: float
     fallback: float
 
+    def check_stored(self) -> None:
+        """The kernels check no index, so trees from a faulty file must not get as far as them."""
+        nodes, ends = self.nodes, np.append(self.roots[1:], len(self.nodes))
+        if nodes.dtype != kernel.NODE or self.roots[0] != 0 or (ends <= self.roots).any():
+            raise ValueError("its trees are out of order")
+        sizes = ends - self.roots
+        splits = np.flatnonzero(nodes["column"] != kernel.LEAF)
+        column, child, cut = (nodes[name][splits] for name in ("column", "child", "cut"))
+        root, size = (np.repeat(each, sizes)[splits] for each in (self.roots, sizes))
+        if not ((splits - root < child) & (child < size - 1) & (column >= 0)).all():
+            raise ValueError("a tree has a branch that leads nowhere")
+        sets = cut[nominal_splits(self.bins)[column]]
+        if ((sets < 0) | (sets >= len(self.masks))).any():
+            raise ValueError("a tree splits by a set of levels that is not there")
+
     def predict(self, features: Features, n_jobs: int | None = None) -> Prediction:
         codes = self.bins.by_column(features)
         nobody = np.zeros((len(self.roots) // 2, 1), np.uint8)

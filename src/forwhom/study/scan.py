@@ -1,6 +1,6 @@
 """`scan`: from a table to the subgroups in which one or more treatments act differently."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -10,6 +10,7 @@ import pandas as pd
 from forwhom.adjust.comparison import PropensityComparison, compare
 from forwhom.adjust.nuisance import Learners
 from forwhom.cohort import coding
+from forwhom.cohort.codes import screen_codes
 from forwhom.core.errors import InputError
 from forwhom.core.estimate import ALPHA, Estimate
 from forwhom.core.parallel import serial_blas
@@ -137,7 +138,7 @@ def scan(table: Any, *, outcome_model: Any = None, **options: Any) -> ScanStudy:
     single = [chosen.outcome, chosen.weights, chosen.cluster, chosen.strata]
     used = [*single, *chosen.treatment, *chosen.covariates, *chosen.exclude, *chosen.categorical]
     table = read_table(table, chosen, used)
-    _check_treatments(table, chosen.treatment)
+    _check_treatments(table, chosen)
     models = own.get("propensity_models", chosen.propensity_models)
     scanned = {
         name: _scan_one(table, name, chosen, models, outcome_model) for name in chosen.treatment
@@ -145,9 +146,11 @@ def scan(table: Any, *, outcome_model: Any = None, **options: Any) -> ScanStudy:
     return ScanStudy(chosen, source, scanned)
 
 
-def _check_treatments(table: pd.DataFrame, names: Sequence[str]) -> None:
-    require_columns(table.columns, names)
-    for name in names:
+def _check_treatments(table: pd.DataFrame, chosen: ScanOptions) -> None:
+    require_columns(table.columns, chosen.treatment)
+    for name in chosen.treatment:
+        if table[name].nunique() > 2:  # the third may be a code for no answer
+            screen_codes(table, [], [name], chosen.real)
         if len(levels := coding.levels_of(table[name])) > 2:
             raise InputError(
                 f"The treatment {name!r} has the values {coding.listed(levels)}, and a scan "
