@@ -175,7 +175,7 @@ def trees_section(
         "As a secondary analysis, policy trees of depth 1 to 3 and a ranking by predicted benefit "
         "were learnt on the discovery people and valued on the confirmation people."
     ]
-    blocks = [Paragraph(introduction), Folded("The trees, and their values", detail)]
+    blocks: list[Block] = [Paragraph(introduction), Folded("The trees, and their values", detail)]
     return Section("policy-trees", "Policy trees", blocks, [], methods, detail=True)
 
 
@@ -209,7 +209,7 @@ def _verdict(
 
 
 def _terms(result: PolicyComparison, wording: Wording) -> str:
-    terms = ["They weigh this one outcome only, and hold only if no confounder was missed."]
+    terms = ["The values weigh this one outcome only, and hold only if no confounder was missed."]
     if any(result.costs):
         costs = [wording.amount(c) + wording.for_arm(k) for k, c in enumerate(result.costs) if k]
         terms.append(f"Treating a person is taken to cost the equivalent of {listing(costs)}.")
