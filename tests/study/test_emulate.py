@@ -26,10 +26,11 @@ def small():
 
 
 def test_the_report_and_results_of_a_trial_with_a_real_subgroup(tmp_path):
-    trial = emulate(COHORT.table(8000), strategies="never,always,within 2", groups="diabetes")
+    trial = emulate(COHORT.table(5000), strategies="never,always,within 2", groups="diabetes")
     assert near(trial.risk.difference, COHORT.risk("always")[-1] - COHORT.risk("never")[-1])
     assert trial.heterogeneity.p_value < 0.05 and "diabetes" in str(trial.subgroups[0].rule)
     assert trial.report.sections[0].id == "protocol"
+    assert "also avoided when event = 2 comes first" in trial.summary()
     results = json.loads((trial.save(tmp_path) / "results.json").read_text())
     keys = {"horizon", "reference", "treated", "difference", "ratio"}
     assert set(results["risk"]) == set(results["competing"]["2"]) == keys

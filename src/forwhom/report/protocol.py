@@ -7,8 +7,15 @@ import pandas as pd
 from forwhom.report.blocks import Block, Paragraph, Question, Section, Table
 from forwhom.report.hazard_terms import Terms
 from forwhom.report.numbers import listing
+from forwhom.report.wording import Wording
 from forwhom.strategies.scorer import N_FOLDS, StrategyScorer
 from forwhom.strategies.strategy import Strategy
+
+
+class TrialWording(Wording):
+    @property
+    def no_advice(self) -> str:
+        return super().no_advice.replace("with --event any", "by making them one with --recode")
 
 
 @dataclass(frozen=True, eq=False)

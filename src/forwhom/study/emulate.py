@@ -35,7 +35,7 @@ from forwhom.study.published import Published, keeps_notes
 from forwhom.study.sensitivity import HiddenConfounding
 from forwhom.study.stage import Sample
 from forwhom.study.study_file import StudyFile
-from forwhom.study.trial_parts import PARTS, protocol_of
+from forwhom.study.trial_parts import PARTS, TrialAnalysis, protocol_of
 from forwhom.subgroups.variation import Subgroup
 from forwhom.subgroups.verdict import Verdict
 
@@ -191,7 +191,7 @@ def emulate(table: Any, **options: Any) -> EmulatedTrial:
     adjusted = Adjusted(
         cast(Any, scorer), sample, np.ones(len(cohort), bool), sample, cohort.design
     )
-    analysis = Analysis(shared, adjusted, found={"protocol": protocol})
+    analysis = TrialAnalysis(shared, adjusted, found={"protocol": protocol})
     return EmulatedTrial(source, run_parts(PARTS, analysis))
 
 

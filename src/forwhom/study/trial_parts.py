@@ -10,7 +10,8 @@ from forwhom.report import support as support_report
 from forwhom.report.blocks import Question, Section
 from forwhom.report.disclosure import Count
 from forwhom.report.participants import characteristics_table
-from forwhom.report.protocol import Protocol
+from forwhom.report.protocol import Protocol, TrialWording
+from forwhom.report.wording import Wording
 from forwhom.strategies.naive import Naive
 from forwhom.strategies.risks import Outcomes, StrategyCurves
 from forwhom.study import for_whom, groups, policies, sensitivity
@@ -20,6 +21,14 @@ from forwhom.study.part import Entries, Part, by_contrast
 
 def protocol_of(analysis: Analysis) -> Protocol:
     return analysis.found["protocol"]
+
+
+class TrialAnalysis(Analysis):
+    @property
+    def wording(self) -> Wording:
+        """With the competing events, so that no rule is advised for letting those come first."""
+        competing = protocol_of(self).terms.causes[1:]
+        return TrialWording(**vars(replace(super().wording, competing=competing)))
 
 
 @dataclass(frozen=True, eq=False)
