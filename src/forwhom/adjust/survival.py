@@ -108,16 +108,29 @@ def forecast(
 class _Hazard:
     """A booster that starts from proportional hazards, which few events already fit well."""
 
-    is_open: np.ndarray  # the bins in which it happens at all
+    factors: np.ndarray  # by bin, and zero where it never happens
     start: ProportionalHazards | None = None
     booster: LogHazard | None = None
 
     def by_bin(self, features: Features) -> np.ndarray:
         if self.start is None:
-            return np.zeros((len(features), len(self.is_open)))
+            return np.zeros((len(features), len(self.factors)))
         if self.booster is None:
-            return self.start.matrix(features) * self.is_open
-        return self.booster.matrix(features, self.start.offset(features)) * self.is_open
+            return self.start.matrix(features) * self.factors
+        return self.booster.matrix(features, self.start.offset(features)) * self.factors
+
+    def expected(self, spells: Spells) -> np.ndarray:
+        """The events expected of each spell in each bin."""
+        bins = np.arange(len(self.factors))
+        start, stop = ((each[:, None] - bins).clip(0, 1) for each in (spells.start, spells.stop))
+        return self.by_bin(spells.features) * (stop - start)
+
+    def levelled(self, spells: Spells) -> Self:
+        """Expecting each bin's own events. Both models smooth over time, which blurs a heap."""
+        weights, last = spells.design.weights, spells.stop.astype(int)
+        observed = np.bincount(last, weights * spells.event, len(self.factors) + 1)[:-1]
+        ratio = (observed + 0.2) / (weights @ self.expected(spells) + 0.2)
+        return replace(self, factors=self.factors * ratio)
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,15 +151,16 @@ class _Process:
         spells = Spells(features.take(rows), *ends, np.arange(len(rows)), design.take(rows))
         grid = TimeGrid(np.arange(self.n_bins + 1.0))
         start = ProportionalHazards.fit(spells, grid)
-        if spells.n_events < MANY_EVENTS and _fits(start, spells):
-            return _Hazard(is_open, start)
-        return _Hazard(is_open, start, fit_quick(spells, grid, seed, start.offset(spells.features)))
+        model = _Hazard(is_open, start).levelled(spells)
+        if spells.n_events < MANY_EVENTS and _fits(model, spells):
+            return model
+        booster = fit_quick(spells, grid, seed, start.offset(spells.features))
+        return _Hazard(is_open, start, booster).levelled(spells)
 
 
-def _fits(model: ProportionalHazards, spells: Spells) -> bool:
+def _fits(model: _Hazard, spells: Spells) -> bool:
     """Whether events are as the model expects in every fifth, or level, of every covariate."""
-    weights, exposure = spells.design.weights, model.time.exposure(spells)
-    expected = np.exp(model.offset(spells.features)) * exposure.by_row(np.exp(model.baseline))
+    weights, expected = spells.design.weights, model.expected(spells).sum(axis=1)
     columns = Bins.fit(spells.features, 5).by_column(spells.features)
     for codes in columns:
         gaps = np.bincount(codes, weights * (spells.event - expected))
