@@ -10,6 +10,7 @@ nav:
       - report.md
       - input.md
       - options.md
+      - time-to-event.md
       - other-outcomes.md
       - treatment-over-time.md
       - models.md

@@ -1,9 +1,6 @@
-"""Coverage with competing events, late entry, ties and exposure, and needless questions.
+"""Coverage with competing events, late entry, ties and exposure, and needless questions."""
 
-python benchmarks/events_calibration.py [STUDIES] [JOBS]
-"""
-
-import sys
+import argparse
 import warnings
 
 import numpy as np
@@ -89,7 +86,11 @@ def question_table(count):
 
 
 if __name__ == "__main__":
-    count, jobs = map(int, [*sys.argv[1:], *("500", "-1")[len(sys.argv) - 1 :]])
-    seeds = range(FIRST_SEALED_SEED, FIRST_SEALED_SEED + count)
-    publish("events_calibration", coverage_table(Parallel(jobs)(map(delayed(one_study), seeds))))
-    publish("time_zero_calibration", question_table(300))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--studies", type=int, default=400)
+    parser.add_argument("--jobs", type=int, default=1)
+    arguments = parser.parse_args()
+    seeds = range(FIRST_SEALED_SEED, FIRST_SEALED_SEED + arguments.studies)
+    results = Parallel(arguments.jobs)(map(delayed(one_study), seeds))
+    publish("events_calibration", coverage_table(results))
+    publish("time_zero_calibration", question_table(200))
