@@ -12,6 +12,7 @@ import pickle
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -37,7 +38,6 @@ def judged(study, found, rows=None, weights=None):
     return {
         "family": study.family,
         "covers": found["lower"] <= truth <= found["upper"],
-        "error": abs(found["estimate"] - truth),
         "width": found["upper"] - found["lower"],
     }
 
@@ -47,7 +47,8 @@ def one_study(seed):
     study = random_study(seed)
     adjusted = prepare.adjust(study.table, AnalyzeOptions.parse(options_of(study, seed)))
     found, kept = adjusted.whole.scores.average().to_dict(), adjusted.whole.cohort
-    return judged(study, found, kept.rows if adjusted.is_trimmed else None, kept.design.weights)
+    rows = kept.rows if adjusted.is_trimmed else None
+    return {"seed": seed, **judged(study, found, rows, kept.design.weights)}
 
 
 def released(source, seeds):
@@ -58,12 +59,21 @@ def released(source, seeds):
             (Path(folder) / f"{seed}.pickle").write_bytes(saved)
         command = [sys.executable, Path(__file__).with_name("average_released.py"), folder]
         lines = subprocess.check_output(command, env=os.environ | {"PYTHONPATH": source})
-    rows = {}
     for found in map(json.loads, lines.splitlines()):
         study, kept = random_study(found["seed"]), found["rows"]
         weights = study.table["weight"].iloc[kept] if kept and "weight" in study.table else None
-        rows[found["seed"]] = judged(study, found, kept, weights)
-    return pd.DataFrame.from_dict(rows, orient="index")
+        yield {"seed": found["seed"], **judged(study, found, kept, weights)}
+
+
+def resumed(path, seeds, run):
+    """What `run` gives for each seed, kept in a file so that a stopped run can go on."""
+    with path.open("a+") as file:
+        file.seek(0)
+        rows = {row["seed"]: row for row in map(json.loads, file)}
+        for row in run([seed for seed in seeds if seed not in rows]):
+            rows[row["seed"]] = row
+            print(json.dumps(row, default=float), file=file, flush=True)
+    return pd.DataFrame(rows[seed] for seed in seeds).set_index("seed")
 
 
 def summary(now, before):
@@ -94,10 +104,18 @@ if __name__ == "__main__":
     parser.add_argument("--released", help="the src folder of a checkout of version 0.1")
     parser.add_argument("--compared", type=int, default=120, help="studies that 0.1 analyses too")
     parser.add_argument("--jobs", type=int, default=-1)
+    parser.add_argument("--folder", type=Path, help="keep each study's result here, and resume")
     args = parser.parse_args()
-    seeds = range(args.first, args.first + args.studies)
-    now = pd.DataFrame(Parallel(args.jobs)(map(delayed(one_study), seeds)), index=seeds)
-    table = table_of(now, args.released and released(args.released, seeds[: args.compared]))
+    seeds, pool = (
+        range(args.first, args.first + args.studies),
+        Parallel(args.jobs, return_as="generator"),
+    )
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = args.folder or Path(scratch)
+        now = resumed(folder / "now.jsonl", seeds, lambda new: pool(map(delayed(one_study), new)))
+        old = partial(released, args.released)
+        before = args.released and resumed(folder / "released.jsonl", seeds[: args.compared], old)
+    table = table_of(now, before)
     if args.first >= FIRST_SEALED_SEED:
         publish("average_calibration", table)
     else:

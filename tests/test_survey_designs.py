@@ -91,7 +91,8 @@ def on_everyone(part, question):
         fitter = replace(scorer.fitter, design=whole.cohort.design)
         again = replace(scorer, people=whole.cohort, fitter=fitter)
         vars(again).update(scores=whole.scores, response=replace(scorer.response, fitter=fitter))
-        analysis = Analysis(options, replace(found, scorer=again, untrimmed=whole, whole=whole))
+        samples = {"untrimmed": whole, "whole": whole, "sampled": whole.cohort.design}
+        analysis = Analysis(options, replace(found, scorer=again, **samples))
         return part.entries(part.run(analysis), analysis)
 
     return figures

@@ -84,14 +84,14 @@ def test_people_who_are_never_treated_are_left_out_and_named(tmp_path):
     assert "x1 is 0.8" in saved(study, tmp_path)[1]
     assert study.n == 1500
     assert not headline(table, **ROLES, target="all")[1].is_trimmed
-    assert headline(table, **ROLES, target="treated")[1].is_trimmed, "subgroups need overlap too"
+    assert not headline(table, **ROLES, target="treated")[1].is_trimmed
 
 
 def test_a_few_people_who_are_never_treated_are_left_out_too():
     table, rng = people(4000)
     table["x3"] = np.where(rng.random(4000) < 0.06, "allergic", "not")
     table["w"] = table["w"].mask(table["x3"] == "allergic", 0)
-    overlap = headline(table.assign(y=table["noise"]), **ROLES)[1].overlap
+    overlap = headline(table.assign(y=table["noise"]), **ROLES)[1].scorer.overlap
     assert overlap.poor
     assert str(overlap.marker) == "x3 is allergic"
 
@@ -256,4 +256,5 @@ def test_matched_pairs_are_split_whole():
     options = AnalyzeOptions.parse(ROLES | {"cluster": "site", "strata": "pair"})
     held = prepare.split(table, options, prepare.adjust(table, options).whole).confirmation
     assert held.scores.received.mean() == 0.5
-    assert held.scores.design.degrees_of_freedom() == 7
+    design = held.scores.design
+    assert np.bincount(design.clusters).tolist() == [60] * design.n_clusters

@@ -7,10 +7,10 @@ differences that belong to people.
 
 import numpy as np
 
-from forwhom.adjust.nuisance import QUICK_BLEND, CrossFitter
+from forwhom.adjust.nuisance import CrossFitter
 from forwhom.core.least_squares import fit_least_squares
 
-KNOTS = (0.1, 0.3, 0.5, 0.7, 0.9)  # quantiles of the dose
+KNOTS = (0.0, 0.2, 0.5, 0.8)  # quantiles of the dose
 CLEAR = 0.01  # the p-value under which one curve does not serve everyone
 
 
@@ -27,10 +27,10 @@ def shared_bend(
     if not bends.shape[1]:
         return np.zeros(len(dose))
     surprise = dose - expected_dose
-    expected = [fitter.mean(QUICK_BLEND, each, "Modelling the dose's bend") for each in bends.T]
-    residuals = bends - np.column_stack(expected)
-    # Functions of the expected dose take up what the quick models missed.
-    level = np.column_stack([np.ones(len(dose)), expected_dose, _bends(expected_dose)])
+    # What the bends are expected to be follows from the dose's own mean and variance.
+    moments = [np.ones(len(dose)), expected_dose, 1 / precision]
+    level = np.column_stack([*moments, _bends(expected_dose)])
+    residuals = bends - level @ fit_least_squares(level, bends, weights)
     shared = np.column_stack([residuals, surprise, level])
     # Slopes that truly follow the expected dose can pass for a bend, unless they get a term too.
     own = surprise * (expected_dose - np.average(expected_dose, weights=weights))
@@ -42,15 +42,10 @@ def shared_bend(
 
 
 def _bends(values: np.ndarray) -> np.ndarray:
-    """A natural cubic spline's terms beyond the straight line."""
+    """A quadratic spline's terms beyond the straight line, as many as the values can bear."""
     knots = np.unique(np.quantile(values, KNOTS, method="inverted_cdf"))
-    if len(knots) < 3:
-        knots = np.unique([values.min(), values.mean(), values.max()])
-    if len(knots) < 3 or len(np.unique(values)) < 3:
-        return np.empty((len(values), 0))
-    cubes = ((values[:, None] - knots).clip(min=0) / np.ptp(knots)) ** 3
-    pieces = (cubes[:, :-1] - cubes[:, -1:]) * np.ptp(knots) / (knots[-1] - knots[:-1])
-    return pieces[:, :-1] - pieces[:, -1:]
+    knots = knots[knots < values.max()][: max(len(np.unique(values)) - 2, 0)]
+    return ((values[:, None] - knots).clip(min=0) / (values.std() or 1)) ** 2
 
 
 def _adds(term: np.ndarray, others: np.ndarray, target: np.ndarray, fitter: CrossFitter) -> bool:

@@ -131,7 +131,14 @@ def _draw(ax: Axes, steps: list[tuple[str, list[str]]], arms: list[str], height:
         below = y + _STEP + _LINE * len(aside)
         if aside:
             lines.append([(middle, (y + below) / 2), (middle + 0.1, (y + below) / 2)])
-            box(middle + 0.1, (y + below) / 2, "\n".join(aside), "left", "white")
+            words = "\n".join(aside)
+            box(
+                middle + 0.1,
+                (y + below) / 2,
+                words[0].upper() + words[1:],
+                "left",
+                "white",
+            )
         if arms or k < len(steps) - 1:
             lines.append([(middle, y), (middle, below - (0.15 if k == len(steps) - 1 else 0))])
         y = below
