@@ -18,6 +18,8 @@ from forwhom.core.design import Design
 from forwhom.report.disclosure import Disclosure
 from forwhom.study import (
     averages,
+    events,
+    for_whom,
     groups,
     policies,
     prepare,
@@ -106,6 +108,19 @@ def on_the_split(part):
     return figures
 
 
+def after_the_verdict(part):
+    def figures(split):
+        found = replace(adjusted("event")[0], whole=split.whole)
+        analysis = Analysis(split.options, found, split=split, arm=1)
+        return part(replace(analysis, found={"verdict": for_whom.run(analysis)}))
+
+    return on_the_split(figures)
+
+
+def subgroup_effects(analysis):
+    return [[each.effect, each.effect_in_rest] for each in analysis.found["verdict"].subgroups]
+
+
 def effect_model(model):
     def figures(design):
         model.set_params(propensity_model=0.5, outcome_model="linear", n_jobs=1)
@@ -165,16 +180,16 @@ CASES = {
     "RegressionForest": regression_forest,
     "HazardBooster": hazard,
     **{f"averages, {each}": on_everyone(averages.PART, each) for each in QUESTIONS},
-    "survival curves": on_everyone(shapes.SURVIVAL, "time"),
+    "survival curves": on_everyone(events.SURVIVAL, "time"),
     "pairs of arms": on_everyone(shapes.ARMS, "arms"),
     "dose response": on_everyone(shapes.DOSE_RESPONSE, "dose"),
     "sensitivity": on_everyone(sensitivity.PART, "event"),
-    "variation and targeting curves": on_the_split(variation.run),
-    "groups and tree": on_the_split(groups.run),
+    "variation and targeting curves": after_the_verdict(variation.run),
+    "groups and tree": after_the_verdict(groups.run),
     "uplift and risk": on_the_split(responders.run),
-    "effect scan": on_the_split(scans.run),
+    "subgroups": after_the_verdict(subgroup_effects),
     "published scans": on_the_split(published_scans),
-    "policies": on_the_split(policies.run),
+    "policies": after_the_verdict(policies.run),
     **{name: point(figure) for name, figure in POINTS.items()},
 }
 

@@ -123,7 +123,7 @@ def test_a_user_s_learner_and_a_trial_s_propensity():
     assert (first.adjusted.whole.scores.propensity[:, 1] == 0.3).all()
     assert holds(first.average, 2)
     assert first.average == second.average
-    assert "too small" in first.summary()
+    assert first.too_small and first.heterogeneity.p_value > 0.05 and not first.subgroups
     with pytest.raises(fw.InputError, match="fewer than 200"):
         _ = first.model
 
