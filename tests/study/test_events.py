@@ -161,6 +161,12 @@ def test_what_would_mislead_is_asked_about(change, options, message):
         cohort(change(trial(200)), **TIMED | options)
 
 
+def test_stretches_are_found_in_a_file_whose_starts_were_not_named(tmp_path):
+    in_stretches(trial(200)).to_csv(tmp_path / "rows.csv", index=False)
+    with pytest.raises(fw.InputError, match="stretches of follow-up"):
+        fw.analyze(tmp_path / "rows.csv", **TIMED)
+
+
 def test_any_event_and_a_flag_of_the_censored_mean_the_same():
     table = trial(200)
     every = cohort(table, **TIMED, event="any", censored="alive").outcome

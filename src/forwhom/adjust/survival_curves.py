@@ -133,7 +133,7 @@ def survival_curves(
     """`sampled` is the design of the unadjusted curves."""
     scores, exits, times = incidence.scores, incidence.exits, incidence.forecasts.times
     points = [[(e.estimate, e.lower, e.upper, e.se) for e in own] for own in path.levels]
-    risk, lower, upper, se = np.moveaxis(points, 2, 0)
+    risk, lower, upper, se = np.moveaxis(np.array(points), 2, 0)
     df = scores.degrees_of_freedom()
     widths = [band_multiplier(scores.design.covariance(own.T), df, seed) for own in path.influence]
     # On the arcsine scale, the error of a risk is nearly normal even where events are few.

@@ -85,7 +85,7 @@ def check_rows_are_people(table: pd.DataFrame, time: str, entry: str | None) -> 
     """Ask if rows take up where others left off, as the stretches of one person's follow-up do."""
     names = [entry] if entry else [name for name in table.columns if START_NAME.search(name)]
     for name in names:
-        if name != time and table[name].dtype.kind in "iuf" and _is_chained(table, name, time):
+        if name != time and _is_chained(table, name, time):
             ask(
                 f"Most rows that start late, by {name!r}, start where another ends, by {time!r}. "
                 "So they are stretches of follow-up, and not people. For a treatment that changes, "
@@ -97,10 +97,9 @@ def check_rows_are_people(table: pd.DataFrame, time: str, entry: str | None) -> 
 
 
 def _is_chained(table: pd.DataFrame, start: str, stop: str) -> bool:
-    if table[stop].dtype.kind not in "iuf":
-        return False
-    begins, ends = (table[name].to_numpy(float, na_value=np.nan) for name in (start, stop))
-    if (late := begins > np.nanmin(begins, initial=np.inf)).sum() < 10:
+    columns = (pd.to_numeric(table[name].astype(object), errors="coerce") for name in (start, stop))
+    begins, ends = (each.to_numpy(float, na_value=np.nan) for each in columns)
+    if (late := begins > begins[~np.isnan(begins)].min(initial=np.inf)).sum() < 10:
         return False
     ids = [name for name in table.columns if ID_NAME.search(name)]
     orders = [np.arange(len(table)), *(np.lexsort([ends, pd.factorize(table[n])[0]]) for n in ids)]

@@ -33,7 +33,7 @@ def random_event_study(seed: int, family: str | None = None, n: int | None = Non
     """Treatment and censoring follow the covariates. Time zero is always sound."""
     rng, family = generator(seed, "event study"), family or FAMILIES[seed % len(FAMILIES)]
     n = n or int(np.exp(rng.uniform(np.log(500), np.log(2000))))
-    table, x = random_covariates(rng, max(_POPULATION, 3 * n), rng.integers(3, 7))
+    table, x = random_covariates(rng, max(_POPULATION, 3 * n), int(rng.integers(3, 7)))
     shared = random_function(rng, x, 2, bent=0.4, paired=0.1)
 
     def predictor(low: float, high: float) -> np.ndarray:

@@ -28,7 +28,8 @@ def _person_time(wording: Wording) -> str:
 def at_risk_table(found: Events, wording: Wording) -> Table:
     """Only at times between which no arm gains or loses a few people."""
     followed, times, disclosure = found.follow_up, found.survival.times, wording.disclosure
-    wanted = np.unique(np.append(np.arange(len(times))[:: -len(times) // _COLUMNS], len(times) - 1))
+    stride = max(round(len(times) / _COLUMNS), 1)
+    wanted = np.append(np.arange(stride - 1, len(times) - 1 - stride // 2, stride), len(times) - 1)
     people = followed.endings.sum(axis=1)
     moves = np.c_[followed.exits[:, wanted], people]
     moves = np.r_[moves, np.c_[followed.entries[:, wanted], people - followed.at_start]]
