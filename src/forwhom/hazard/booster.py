@@ -259,12 +259,14 @@ class HazardBooster(HazardForecasts):
         return self.bootstrap(rows).profile(along, by, min_cell)
 
     def bootstrap(self, rows: Any) -> Bootstrap:
-        """Refits at the chosen depth and tree count, from which several profiles can be drawn."""
+        """Refits at the chosen depth, tree count and pairs, from which profiles can be drawn."""
         check_is_fitted(self, "models_")
-        recipe, size = self.recipe_, (self.max_depth_, self.n_trees_)
+        # A search of each resample would take the copies of a subject for evidence of new pairs.
+        pairs = [surface.columns for surface in self.models_[0].surfaces]
 
         def fit(drawn: Rows, seed: int) -> LogHazard:
-            return boosting.fit_fixed(drawn, recipe, *size, seed)
+            depth, n_trees = self.max_depth_, self.n_trees_
+            return boosting.fit_fixed(drawn, self.recipe_, depth, n_trees, seed, pairs)
 
         return Bootstrap.of(self._spells(rows), self.models_[0], fit, self._seed(), self.n_jobs)
 

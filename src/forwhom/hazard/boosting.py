@@ -14,7 +14,7 @@ from forwhom.core.seeds import derive
 from forwhom.hazard import blend
 from forwhom.hazard.grid import Binning, TimeGrid, by_name
 from forwhom.hazard.model import LogHazard
-from forwhom.hazard.products import with_products
+from forwhom.hazard.products import Pairs, with_products
 from forwhom.hazard.recipes import QUICK, Recipe
 from forwhom.hazard.rows import Rows
 from forwhom.hazard.smooth import Curves
@@ -41,19 +41,21 @@ class Tuned:
     shares: dict[str, float] = field(default_factory=lambda: {"trees": 1.0})
 
 
-def fit_fixed(rows: Rows, recipe: Recipe, depth: int, n_trees: int, seed: int) -> LogHazard:
-    start = _start(rows, recipe)
+def fit_fixed(
+    rows: Rows, recipe: Recipe, depth: int, n_trees: int, seed: int, pairs: Pairs | None = None
+) -> LogHazard:
+    start = _start(rows, recipe, pairs)
     if n_trees == 0 or not rows.events.any():
         return start
     run = Run(rows, start, recipe.growth, depth, seed)
     return with_trees(start, [run.grow() for _ in range(n_trees)], recipe.growth, depth)
 
 
-def _start(rows: Rows, recipe: Recipe) -> LogHazard:
+def _start(rows: Rows, recipe: Recipe, pairs: Pairs | None = None) -> LogHazard:
     if not (recipe.from_curves and rows.events.any()):
         return LogHazard.constant(rows)
     curves = Curves.fit(rows)
-    return with_products(rows, curves) if recipe.with_products else curves.model()
+    return with_products(rows, curves, pairs) if recipe.with_products else curves.model()
 
 
 def fit_tuned(

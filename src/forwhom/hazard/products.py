@@ -18,6 +18,8 @@ from forwhom.hazard.rows import Rows
 from forwhom.hazard.smooth import Curves, bin_edges
 from forwhom.hazard.surface import Surface
 
+type Pairs = list[tuple[int, int]]
+
 _GROUPS, _COARSE = 64, 8  # of a column's bins, in a term and in the search for pairs
 _LEADERS, _ROUNDS, _TRIED, _SWEEPS = 6, 3, 4, 3
 _PROMISING = 8.0  # the squared score of a pair that is worth a term
@@ -76,14 +78,14 @@ class _Product:
         return bool(kept > 0 or np.abs(self.surface.values).max() > 1e-9)
 
 
-def with_products(rows: Rows, curves: Curves) -> LogHazard:
-    """The `curves`, refitted beside whichever products the events support."""
+def with_products(rows: Rows, curves: Curves, pairs: Pairs | None = None) -> LogHazard:
+    """The `curves`, refitted beside the products that the events support, of these or any pairs."""
     pieces, axis = curves.model().pieces(rows), cache(lambda j: _axis(rows, curves, j))
     products: list[_Product] = []
-    for _ in range(_ROUNDS):
+    for _ in range(_ROUNDS if pairs is None else 1):
         n_before, gains = len(products), _gains(curves, products, pieces)
         relevance = 0.05 + np.array([term.probability for term in curves.terms])
-        for j, k in _promising_pairs(rows, pieces, gains):
+        for j, k in _promising_pairs(rows, pieces, gains) if pairs is None else pairs:
             axes = axis(j), axis(k)
             empty = np.zeros([len(each.shapes) for each in axes])
             surface = Surface((j, k), np.array([each.groups for each in axes]), empty)
@@ -173,7 +175,7 @@ def _ordered_shapes(
     return padded, np.c_[is_gap[:, : int(mass[0] > 0)], np.pad(smooth, ((1, 0), (0, 0)))]
 
 
-def _promising_pairs(rows: Rows, pieces: kernel.Pieces, gains: np.ndarray) -> list[tuple[int, int]]:
+def _promising_pairs(rows: Rows, pieces: kernel.Pieces, gains: np.ndarray) -> Pairs:
     """The few pairs, of a leading covariate and any column, that depart most from the fit."""
     sizes, nominal = rows.binning.sizes, np.append(rows.binning.bins.nominal, False)
     groups = np.array([_grouping(size, _COARSE) for size in sizes])
