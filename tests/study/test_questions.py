@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.linear_model import LinearRegression
 
 import forwhom as fw
 from forwhom.cli import main
@@ -77,6 +78,23 @@ def test_one_old_person_on_many_rows_is_no_code():
     rows = rows.assign(stop=rows["start"] + 1, event=rows["died"] * (rows["start"] == 5))
     roles = SpellRoles("stop", "event", "id", "start", covariates=["age"])
     assert read_spells(rows, roles).n_subjects == N
+
+
+@pytest.mark.parametrize(
+    ("rows", "covariates", "message", "answer"),
+    [
+        (PEOPLE, ["age"], "'y' has '-999'", {"real": "y=-999"}),
+        (pd.concat([PEOPLE[6:]] * 2, ignore_index=True), ["age"], "twice", {"repeats": "keep"}),
+        (PEOPLE[6:].assign(twin=PEOPLE["y"].round(1)), ["twin"], "'twin' reproduces", None),
+    ],
+)
+def test_an_estimator_asks_too(rows, covariates, message, answer):
+    model = fw.CausalForest(10, propensity_model=0.5, outcome_model=LinearRegression(), n_jobs=1)
+    with pytest.raises(fw.InputError, match=message):
+        model.fit(rows[covariates], rows["y"], rows["drug"])
+    if answer:
+        model.fit(rows[covariates], rows["y"], rows["drug"], **answer)
+        assert len(model.effects_) == len(rows)
 
 
 def test_a_split_by_date_goes_by_the_day_in_the_columns_time_zone():

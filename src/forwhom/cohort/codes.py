@@ -106,8 +106,8 @@ def question(series: pd.Series, codes: Mapping[str, object], may_be_category: bo
     scale = not may_be_category or series.dtype.kind == "M" or rest.nunique() > 20
     return (
         f"The column {name!r} has {', '.join(shown[:8])}{among}. If that means no answer, make it "
-        f"missing, with {as_flags('--missing', name, codes)}. If it is a real value, add "
-        f"{as_flags('--real', name, codes)}."
+        f"a gap in the table, or read it with {as_flags('--missing', name, codes)}. If it is a "
+        f"real value, add {as_flags('--real', name, codes)}."
         + ("" if scale else f" If the numbers are categories, add --categorical {name}.")
     )
 

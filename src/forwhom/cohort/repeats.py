@@ -121,15 +121,15 @@ def check_copied_rows(table: pd.DataFrame, repeats: Repeats = None) -> None:
         return
     ask(
         f"{fault}, in all {table.shape[1]} columns in use, which chance does not explain. "
-        f"{_drop_if_offered(repeats)}If they are one person's rows, name that column with both "
-        "--id and --cluster. If they are different people, add --repeats keep."
+        f"{_drop_if_offered(repeats)}If they are one person's rows, name that column with "
+        "--cluster (and --id, in a study). If they are different people, add --repeats keep."
     )
 
 
 def _drop_if_offered(repeats: Repeats) -> str:
     if repeats == "drop":
         return "They differ in some other column, so they were not dropped. "
-    return "If they are exact copies, add --repeats drop. "
+    return "If they are exact copies, remove them, as a study does with --repeats drop. "
 
 
 def _several_rows(series: pd.Series, person: np.ndarray) -> str:

@@ -1,6 +1,6 @@
 """From the arrays that an effect model is given to a cohort and its scorer."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
@@ -12,12 +12,16 @@ from forwhom.adjust.nuisance import Learners
 from forwhom.adjust.places import with_matched_sets
 from forwhom.adjust.scorer import Scorer
 from forwhom.adjust.scoring import scorer_of
+from forwhom.cohort.codes import screen_codes
 from forwhom.cohort.cohort import Cohort
+from forwhom.cohort.copies import check_copies
 from forwhom.cohort.fitting import one_per_row
 from forwhom.cohort.order import in_order
+from forwhom.cohort.repeats import check_copied_rows
 from forwhom.cohort.roles import read_outcome, read_treatment
 from forwhom.core.design import Design
 from forwhom.core.errors import InputError
+from forwhom.core.questions import asking
 from forwhom.core.row_order import check_row_order
 from forwhom.data.features import Features
 
@@ -63,6 +67,33 @@ class Arrays:
         return Cohort(
             features, treatment, outcome, design, features.select([]), np.arange(len(design))
         )
+
+    @asking()
+    def screened_cohort(
+        self, coding: Mapping[str, Any], real: str | Sequence[str], repeats: str | None
+    ) -> Cohort:
+        """The cohort, once the questions that a study would ask of these arrays are settled."""
+        if repeats not in (None, "keep"):
+            raise InputError(f"repeats is {repeats!r}. Drop any copies beforehand, or give 'keep'.")
+        cohort = self.cohort(coding)
+        features, outcome = cohort.features, cohort.outcome
+        table, roles = features.to_frame(), {}
+        for role in ("y", "treatment", "time"):
+            if getattr(self, role) is not None:
+                column = self._column(role)
+                roles[role] = name = f"{column.name}{'_' * (column.name in table)}"
+                table[name] = column.reset_index(drop=True)
+        meant = {
+            roles["y"]: [coding.get("event"), coding.get("censored")],
+            roles["treatment"]: [coding.get("treated"), coding.get("control")],
+        }
+        table.attrs["value_labels"] = getattr(self.X, "attrs", {}).get("value_labels", {})
+        amounts = [name for name in table if table[name].dtype.kind in "iuf"]
+        screen_codes(table, amounts, list(meant), [real] if isinstance(real, str) else real, meant)
+        if repeats is None and self.cluster is None:
+            check_copied_rows(table[outcome.observed])
+        check_copies(features, outcome.values, "outcome", outcome.name, coarsened=True)
+        return cohort
 
     def scorer(
         self, cohort: Cohort, learners: Learners, never_taken: Any, seed: int, n_jobs: int | None

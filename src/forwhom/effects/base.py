@@ -80,6 +80,8 @@ class EffectModel(TableEstimator):
         exposure: Any = None,
         folds: Any = None,
         never_taken: Sequence[str] = (),
+        real: str | Sequence[str] = (),
+        repeats: str | None = None,
     ) -> Self:
         """Adjust for every column of X, and model the effect along the `modifiers` among them.
 
@@ -113,6 +115,10 @@ class EffectModel(TableEstimator):
             Each row's fold for cross-fitting.
         never_taken : list of str, optional
             Columns in which a gap is a level of its own, so that nobody stands in for its people.
+        real : list of str, optional
+            Values that only look like codes for no answer, such as "age=99".
+        repeats : {"keep"}, optional
+            Take copied rows, as in a bootstrap sample, to be different people.
 
         Returns
         -------
@@ -122,7 +128,8 @@ class EffectModel(TableEstimator):
             X, y, treatment, time, sample_weight, cluster, strata, folds, entry, exposure
         )
         arms = {"treated": treated, "control": control, "dose": dose}
-        cohort = arrays.cohort(arms | {"event": event, "horizon": horizon, "censored": censored})
+        coding = arms | {"event": event, "horizon": horizon, "censored": censored}
+        cohort = arrays.screened_cohort(coding, real, repeats)
         chosen_columns(cohort.features, self.modifiers, "modifiers")  # a fault, before the wait
         seed = to_seed(self.random_state)
         scorer, order = arrays.scorer(cohort, self._learners(), never_taken, seed, self.n_jobs)
