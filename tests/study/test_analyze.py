@@ -234,7 +234,7 @@ def test_late_entrants_shorten_the_horizon():
     event, lost = rng.exponential(6, 3000), np.where(table["x3"], rng.uniform(0.5, 1, 3000), 6)
     table = table.assign(y=event < lost, t=np.minimum(event, lost))
     assert 0.5 < headline(table, **ROLES, time="t")[1].whole.cohort.outcome.horizon < 1.3
-    with pytest.raises(fw.InputError, match="late entrants"):
+    with pytest.raises(fw.InputError, match="late recruits"):
         headline(table, **ROLES, time="t", horizon=5)
 
 
