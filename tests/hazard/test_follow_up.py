@@ -107,6 +107,13 @@ def test_other_values_of_the_event_compete():
     assert (spells.causes, spells.event.tolist()) == (("dead", "moved"), [0, 0, 2, 1])
 
 
+def test_a_third_word_beside_yes_and_no_competes_unless_it_means_no_answer():
+    table = ROWS.assign(event=["yes", "no", "other death", "no"])
+    assert read(table, cause="yes").causes == ("yes", "other death")
+    with pytest.raises(fw.InputError, match="no answer"):
+        read(table.replace("other death", "unknown"), cause="yes")
+
+
 def test_folds_keep_subjects_whole_and_splitting_keeps_follow_up():
     spells = read(simulate_hazards.follow_up(1, 200))
     folds = spells.folds(5, 0)

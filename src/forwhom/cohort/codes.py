@@ -65,6 +65,13 @@ def screen_codes(
     return table.assign(**screened) if screened else table
 
 
+def telling_words(series: pd.Series) -> list[str]:
+    """The values that are words, except those that mean no answer or have another spelling."""
+    words = pd.Series([v for v in series.dropna().unique() if isinstance(v, str)], dtype=str)
+    words = words[~words.str.casefold().duplicated(keep=False)]
+    return [each for each in words if each[:1].isalpha() and not _NO_ANSWER.search(each)]
+
+
 def find_codes(series: pd.Series, exempt: Collection[str] = ()) -> dict[str, object]:
     """The likely codes among numbers or dates, each under the text that names it in an option."""
     if series.dtype.kind == "M":

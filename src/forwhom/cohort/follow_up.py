@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from forwhom.cohort import coding
-from forwhom.cohort.codes import WEIGHTS, screen_codes
+from forwhom.cohort.codes import WEIGHTS, screen_codes, telling_words
 from forwhom.cohort.layout import Layout
 from forwhom.cohort.order import row_order
 from forwhom.cohort.repeats import COPY, check_unnamed_people, exact_copies
@@ -153,7 +153,10 @@ def _screened(
         check_unnamed_people(rows, roles.columns, covariates, roles.cluster, roles.repeats)
     amounts = [name for name in covariates if name not in roles.categorical]
     amounts += filter(None, [roles.begins, roles.stop, roles.origin, roles.weights])
-    meant = {roles.event: [roles.cause, roles.censored], roles.weights: WEIGHTS}
+    outcomes = [roles.cause, roles.censored]
+    if roles.cause is not None:  # then a third word, beside a yes and a no, is a competing cause
+        outcomes += telling_words(table[roles.event])
+    meant = {roles.event: outcomes, roles.weights: WEIGHTS}
     return screen_codes(table, amounts, [roles.event], roles.real, meant, roles.id)
 
 
