@@ -75,7 +75,10 @@ def score_calls(X, scores, effect, y):
     yield "effect_quintiles", lambda: fw.effect_quintiles(scores, X, effect, scores.folds)
     yield "effect_along", lambda: fw.effect_along(scores, X, "x1", "x7")
     yield "PolicyTree.fit", lambda: fw.PolicyTree().fit(X, -scores.values)
-    yield "compare_policies", lambda: fw.compare_policies(scores, {"rule": 1 * (effect < 0)}, -1)
+    yield (
+        "compare_policies",
+        lambda: fw.compare_policies(scores, {"rule": 1 * (effect < 0)}, "lower"),
+    )
     yield "uplift", lambda: fw.uplift(scores, effect, "lower")
     yield "compare_learners", lambda: fw.compare_learners(scores, rivals, "lower")
     yield "risk_against_response", lambda: fw.risk_against_response(scores, effect, risk, "lower")

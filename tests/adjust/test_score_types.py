@@ -49,4 +49,4 @@ def test_a_dose_has_a_slope_and_no_arms():
     assert scores.average().lower < 0.5 < scores.average().upper
     assert not hasattr(scores, "level") and not hasattr(scores, "propensity")
     with pytest.raises(fw.InputError, match="treatment with arms"):
-        fw.compare_policies(scores, {}, 1)
+        fw.compare_policies(scores, {}, "higher")

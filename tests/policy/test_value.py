@@ -17,7 +17,7 @@ from forwhom.policy.written import follow_rule
 def test_values_and_paired_gains_follow_their_definitions():
     table, scores = known_scores(1000, old_in_a_or_c)
     rule = (table["age"] >= 60).to_numpy()
-    found = compare_policies(scores, {"old": rule}, 1, cost=0.1)
+    found = compare_policies(scores, {"old": rule}, "higher", cost=0.1)
     assert found["old"].value.estimate == pytest.approx(
         np.where(rule, *scores.values.T[::-1]).mean()
     )
@@ -31,7 +31,7 @@ def test_values_and_paired_gains_follow_their_definitions():
 
 def test_a_rule_that_only_beats_a_coin_is_not_recommended():
     table, scores = known_scores(3000, lambda _: -1.0)
-    found = compare_policies(scores, {"most": table["age"] > 30}, -1)
+    found = compare_policies(scores, {"most": table["age"] > 30}, "lower")
     assert found["most"].value.upper < found["Coin flip"].value.lower
     assert (found.recommended, found.untargeted) == (None, "Treat everyone")
 
@@ -40,10 +40,10 @@ def test_the_simplest_rule_wins_unless_another_is_clearly_better():
     table, scores = known_scores(4000, lambda table: old_in_a_or_c(table) - 0.5)
     best = old_in_a_or_c(table) > 0
     rules = {"rough": table["age"] >= 60, "right": best, "fussy": best ^ (table["noise"] > 2.7)}
-    assert compare_policies(scores, rules, 1).recommended == "right"
-    assert compare_policies(scores, {"rough": rules["rough"]}, 1).recommended == "rough"
+    assert compare_policies(scores, rules, "higher").recommended == "right"
+    assert compare_policies(scores, {"rough": rules["rough"]}, "higher").recommended == "rough"
     mirrored = replace(scores, values=-scores.values, outcome=-scores.outcome)
-    assert compare_policies(mirrored, rules, -1).recommended == "right"
+    assert compare_policies(mirrored, rules, "lower").recommended == "right"
 
 
 def test_trying_many_rules_on_noise_seldom_gives_a_recommendation():
@@ -51,7 +51,7 @@ def test_trying_many_rules_on_noise_seldom_gives_a_recommendation():
     for seed in range(60):
         table, scores = known_scores(300, lambda _: 0.0, seed)
         rules = {f"{k}": (table["age"] // k) % 2 for k in range(1, 13)}
-        alarms += compare_policies(scores, rules, 1).recommended is not None
+        alarms += compare_policies(scores, rules, "higher").recommended is not None
     assert alarms <= 3
 
 
@@ -62,7 +62,7 @@ def test_under_a_budget_a_rule_must_fit_and_beat_the_lottery():
         "blind": table["noise"] > 0.7,
         "good": old_in_a_or_c(table) > 0,
     }
-    found = compare_policies(scores, rules, 1, budget=0.25)
+    found = compare_policies(scores, rules, "higher", budget=0.25)
     assert (found.untargeted, found.recommended) == ("Lottery within the budget", "good")
     assert found["good"].gain.upper < 0 < found["good"].gain_in_budget.lower
     assert not found["wide"].affordable and found["blind"].p_value > 0.05
@@ -71,13 +71,13 @@ def test_under_a_budget_a_rule_must_fit_and_beat_the_lottery():
 def test_a_gain_in_a_few_clusters_is_not_confirmed():
     cluster = np.arange(1000) // 50
     _, scores = known_scores(1000, lambda _: np.where(cluster < 2, 5.0, -1.0), cluster=cluster)
-    assert compare_policies(scores, {"two sites": cluster < 2}, 1).recommended is None
+    assert compare_policies(scores, {"two sites": cluster < 2}, "higher").recommended is None
 
 
 @pytest.mark.parametrize("rule", [[1, 0], [2] * 50, [np.nan] * 50, ["yes"] * 50])
 def test_a_rule_that_is_no_assignment_is_refused(rule):
     with pytest.raises(InputError, match="each of 50 people"):
-        compare_policies(known_scores(50, old_in_a_or_c)[1], {"mine": rule}, 1)
+        compare_policies(known_scores(50, old_in_a_or_c)[1], {"mine": rule}, "higher")
 
 
 @given(st.integers(0, 10**6), st.floats(0.01, 1))

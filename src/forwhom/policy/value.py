@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,7 @@ from forwhom.core.estimate import ALPHA, Estimate, estimates_frame
 from forwhom.core.multiplicity import less_bias, romano_wolf
 from forwhom.core.parallel import serial_blas
 from forwhom.core.result import Result
+from forwhom.core.row_order import check_row_order
 from forwhom.policy.tree import action_costs
 
 CURRENT, NO_ONE, EVERYONE, COIN = "Current practice", "Treat no one", "Treat everyone", "Coin flip"
@@ -99,7 +100,7 @@ class PolicyComparison(Result):
 def compare_policies(
     scores: Scores,
     rules: Mapping[str, Any],
-    benefit_sign: int,
+    better: Literal["lower", "higher"],
     *,
     arms: tuple[str, ...] = (),
     cost: Any = 0.0,
@@ -112,11 +113,45 @@ def compare_policies(
 
     A rule gives each person an arm's position, or a chance of each arm, and must owe nothing to
     these people's outcomes. List the simplest first: a later one must be clearly better to win.
-    `benefit_sign` is 1 if a higher outcome is better, and -1 if a lower one is.
+
+    Parameters
+    ----------
+    scores : Scores
+        A fitted model's `scores_`, which carry its weights, clusters and strata.
+    rules : dict
+        The rules, by name.
+    better : {"lower", "higher"}
+        Which way the outcome is better. For a time to event it speaks of the event, as in
+        `analyze`.
+    arms : tuple of str, optional
+        The arms' names.
+    cost : float or list of float, default 0.0
+        The cost of treating in the outcome's units, or one for each arm.
+    budget : float, optional
+        The largest share of people to treat.
+    alpha : float, default 0.05
+        The chance of a false alarm that is allowed.
+    seed : int, default 0
+        The same seed gives the same numbers.
+    searched : Searched, optional
+        The search that found the rules, where it read these same people.
+
+    Returns
+    -------
+    PolicyComparison
+        Each rule's value and paired gain, and the one `recommended`, if any.
+
+    Examples
+    --------
+    >>> from forwhom.data import simulate
+    >>> people = simulate.study("trial", 300, p=5)
+    >>> X, y, w = people.filter(like="x"), people["y"], people["w"]
+    >>> scores = fw.DRLearner(propensity_model=0.5).fit(X, y, w).scores_
+    >>> found = fw.compare_policies(scores, {"high x0": X["x0"] > 0.5}, better="higher")
     """
+    check_row_order(scores=scores, rules=rules)
     scores = of_arms(scores)
-    if benefit_sign not in (1, -1):
-        raise InputError("benefit_sign must be 1 or -1.")
+    benefit_sign = scores.benefit_sign(better)
     design, costs = scores.design, action_costs(cost, scores.n_arms)
     constants, lotteries = _untargeted(arms or tuple(map(str, range(scores.n_arms))), budget)
     coin = np.full(scores.n_arms, 1 / scores.n_arms)

@@ -1,7 +1,7 @@
 """The rules that may be recommended: the user's own, the subgroups', and the smooth model's."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -18,6 +18,7 @@ class Choice:
     """What a choice among arms is made on. `costs` are each arm's, beyond the reference's."""
 
     arms: tuple[str, ...]
+    better: Literal["lower", "higher"]
     benefit_sign: int
     costs: np.ndarray
     budget: float | None = None
@@ -30,7 +31,7 @@ class Choice:
         return compare_policies(
             scores,
             rules,
-            self.benefit_sign,
+            self.better,
             arms=self.arms,
             cost=self.costs,
             budget=self.budget,

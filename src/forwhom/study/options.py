@@ -5,7 +5,14 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, ConfigDict, Field, field_validator, model_validator
+from pydantic import (
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    field_validator,
+    model_serializer,
+    model_validator,
+)
 
 from forwhom.files.reading import Reading
 lazy from forwhom.cohort.time_zero import START_NAME
@@ -85,6 +92,18 @@ class Options(Reading):
     min_cell: int = Field(11, ge=0, description="The smallest count of people that is shown.")
     seed: int = Field(0, ge=0, description="The same seed gives the same numbers.")
     jobs: int = Field(-1, description="Threads to use, or -1 for every core.")
+
+    @field_validator("modifiers", mode="before", check_fields=False)
+    @classmethod
+    def _not_empty(cls, value: Any) -> Any:
+        if not (names := _names(value)):
+            raise ValueError("Name at least one column, or leave it out for all")
+        return names
+
+    @model_serializer(mode="wrap")
+    def _without_empty_modifiers(self, dump: Any) -> dict[str, Any]:
+        """So that what is dumped can be parsed again."""
+        return {name: each for name, each in dump(self).items() if name != "modifiers" or each}
 
     @field_validator("missing", "real", "numeric", "recode", "latest_year", mode="before")
     @classmethod

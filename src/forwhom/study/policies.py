@@ -172,6 +172,7 @@ def _choice(analysis: Analysis) -> Choice:
     cohort, options = analysis.sample.cohort, analysis.options
     return Choice(
         analysis.wording.arms,
+        cohort.outcome.better,
         cohort.outcome.benefit_sign,
         _costs(options.cost, _arms(cohort)),
         options.budget,
