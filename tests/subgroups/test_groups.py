@@ -97,7 +97,7 @@ def test_quintiles_put_the_most_benefit_first_and_hide_rare_traits():
     table, scores = known_scores(3000, lambda table: -table["age"] / 20)
     table["rare"], table["rarer"] = np.arange(3000) < 12, np.arange(3000) < 3
     predicted = -table["age"].to_numpy() / 20
-    found = effect_quintiles(scores, table, predicted, scores.folds, benefit_sign=-1)
+    found = effect_quintiles(scores, table, predicted, scores.folds, better="lower")
     assert_allclose(found.to_frame()["estimate"], found.predicted, atol=0.3)
     assert found.means.index[0] == "age" and found.means.loc["age"].is_monotonic_decreasing
     assert not (found.means.loc["rare: True"] > 0).any() and "rarer: True" not in found.means.index

@@ -42,6 +42,6 @@ def _as_argument(flag: re.Match[str]) -> str:
     if name in _ONLY_IN_THE_COMMAND:
         return flag[0]
     if name in SWITCHES:
-        return f"{name}=True{flag[0].removeprefix(f'--{name}')}"
+        return f"{name.replace('-', '_')}=True{flag[0].removeprefix(f'--{name}')}"
     value = flag["quoted"] or (bare and (bare if _NUMBER.fullmatch(bare) else repr(bare))) or ""
     return f"{name.replace('-', '_')}={value}"

@@ -107,7 +107,7 @@ def run(analysis: Analysis) -> Variation:
     )
     predicted = stage.effect_models[0].predict(held.cohort.features)
     settings: dict[str, Any] = {"correction": options.correction, "seed": seed}
-    ranked = (whole.scores, whole.modifiers, effects, folds, sign)
+    ranked = (whole.scores, whole.modifiers, effects, folds, whole.cohort.outcome.better)
     names = _projected(stage)
     selected = names != whole.modifiers.names
     sample, least = held if selected else whole, max(options.min_cell, MIN_PEOPLE)

@@ -12,6 +12,7 @@ from forwhom.cohort.tree import Node
 from forwhom.core.multiplicity import Correction
 from forwhom.core.parallel import parallel_map, serial_blas
 from forwhom.core.result import Result
+from forwhom.core.row_order import check_row_order
 from forwhom.core.seeds import derive, generator
 from forwhom.data.features import Column, Features
 from forwhom.forest.splits import Grid, Splits
@@ -67,7 +68,44 @@ def causal_tree(
     seed: int = 0,
     n_jobs: int | None = -1,
 ) -> CausalTree:
-    """Each sample is a pair of covariates and scores. No model behind the first saw the second."""
+    """Grow a tree of subgroups on some people, and estimate their effects on others.
+
+    Parameters
+    ----------
+    discovery : tuple
+        The covariates and scores on which the tree is grown.
+    confirmation : tuple
+        Those of other people, whom no model behind the first has seen.
+    max_depth : int, default 3
+        The most splits between the root and a leaf.
+    min_per_arm : int, default 25
+        The fewest people of each arm in a leaf.
+    min_size : int, default 11
+        The fewest people for whom an effect is given.
+    correction : {"romano-wolf", "holm", "bonferroni"}, default "romano-wolf"
+        How p-values allow for their number.
+    seed : int, default 0
+        The same seed gives the same numbers.
+    n_jobs : int, default -1
+        Threads to use, or -1 for every core. It changes no number.
+
+    Returns
+    -------
+    CausalTree
+        The leaves' rules and effects.
+
+    Examples
+    --------
+    >>> from forwhom.data import simulate
+    >>> people = simulate.study("trial", 300, p=5)
+    >>> X, y, w = people.filter(like="x"), people["y"], people["w"]
+    >>> model = fw.DRLearner(propensity_model=0.5)
+    >>> first = X[:150], model.fit(X[:150], y[:150], w[:150]).scores_
+    >>> second = X[150:], model.fit(X[150:], y[150:], w[150:]).scores_
+    >>> tree = fw.causal_tree(first, second)
+    """
+    for X, own in (discovery, confirmation):
+        check_row_order(scores=own, X=X)
     features = Features.of(discovery[0])
     scores, (held_out, held_scores) = one_contrast(discovery[1]), confirmation
     held_out = Features.like(features.columns, held_out)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,7 @@ from forwhom.core.errors import InputError
 from forwhom.core.multiplicity import Correction
 from forwhom.core.parallel import serial_blas
 from forwhom.core.result import Result
+from forwhom.core.row_order import check_row_order
 from forwhom.core.weighted import mean_and_spread
 from forwhom.data.features import Features
 from forwhom.subgroups.compare import GroupEffects, compare_groups
@@ -53,7 +54,37 @@ def effect_along(
     predict: Callable[[Features], pd.DataFrame] | None = None,
     min_size: int = 11,
 ) -> EffectProfile:
-    """With a model's `predict_interval` as `predict`, also the effect at median covariates."""
+    """The effect in ranges of one covariate, or in the cells of two.
+
+    Parameters
+    ----------
+    scores : Scores
+        A fitted model's `scores_`, which carry its weights, clusters and strata.
+    X : DataFrame or array
+        Covariates, a row for each person. Text columns are categories, and gaps may stay.
+    covariate : str
+        The column to follow.
+    across : str, optional
+        A second column.
+    predict : callable, optional
+        A model's `predict_interval`, to give also the effect at median covariates.
+    min_size : int, default 11
+        The fewest people for whom an effect is given.
+
+    Returns
+    -------
+    EffectProfile
+        The effects, with their intervals.
+
+    Examples
+    --------
+    >>> from forwhom.data import simulate
+    >>> people = simulate.study("trial", 300, p=5)
+    >>> X, y, w = people.filter(like="x"), people["y"], people["w"]
+    >>> scores = fw.DRLearner(propensity_model=0.5).fit(X, y, w).scores_
+    >>> table = fw.effect_along(scores, X, "x0").to_frame()
+    """
+    check_row_order(scores=scores, X=X)
     features, names = Features.of(X), [covariate] if across is None else [covariate, across]
     one_per_row(scores.outcome, features, "scores")
     if across == covariate:
@@ -122,17 +153,53 @@ class Quintiles(Result):
 def effect_quintiles(
     scores: Scores,
     X: Any,
-    predicted: np.ndarray,
-    folds: np.ndarray,
-    benefit_sign: int = 1,
+    predicted: Any,
+    folds: Any,
+    better: Literal["lower", "higher"] | None = None,
     *,
     correction: Correction = "romano-wolf",
     seed: int = 0,
     min_size: int = 11,
 ) -> Quintiles:
-    """Rank within `folds` by effects `predicted` from other folds. NaN leaves a person out."""
+    """The effect in each fifth of predicted benefit, and who is in it.
+
+    Parameters
+    ----------
+    scores : Scores
+        A fitted model's `scores_`, which carry its weights, clusters and strata.
+    X : DataFrame or array
+        Covariates, a row for each person. Text columns are categories, and gaps may stay.
+    predicted : array
+        Effects predicted from other folds. NaN leaves a person out.
+    folds : array
+        Each person's fold, within which people are ranked.
+    better : {"lower", "higher"}, optional
+        Which way the outcome is better. For a time to event it speaks of the event, as in
+        `analyze`. By default, the largest effects come first.
+    correction : {"romano-wolf", "holm", "bonferroni"}, default "romano-wolf"
+        How p-values allow for their number.
+    seed : int, default 0
+        The same seed gives the same numbers.
+    min_size : int, default 11
+        The fewest people for whom an effect is given.
+
+    Returns
+    -------
+    Quintiles
+        The fifths' effects and covariates.
+
+    Examples
+    --------
+    >>> from forwhom.data import simulate
+    >>> people = simulate.study("trial", 300, p=5)
+    >>> X, y, w = people.filter(like="x"), people["y"], people["w"]
+    >>> scores = fw.DRLearner(propensity_model=0.5).fit(X, y, w).scores_
+    >>> fifths = fw.effect_quintiles(scores, X, people["tau"], scores.folds, better="higher")
+    """
+    check_row_order(scores=scores, X=X, predicted=predicted, folds=folds)
     weights = scores.design.weights
-    fifths = by_rank("Predicted benefit", FIFTHS, -benefit_sign * predicted, folds, weights, seed)
+    benefit = np.asarray(predicted, float) * (1 if better is None else scores.benefit_sign(better))
+    fifths = by_rank("Predicted benefit", FIFTHS, -benefit, np.asarray(folds), weights, seed)
     ranked = fifths.codes >= 0
     codes, weights, features = fifths.codes[ranked], weights[ranked], Features.of(X)
     totals = np.bincount(codes, weights, len(FIFTHS)).clip(min=1e-300)
