@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from forwhom.cohort.order import column_order
 from forwhom.core.errors import ForwhomWarning, InputError
 from forwhom.core.row_order import check_row_order
 from forwhom.data.features import Column, Features, as_table
@@ -24,6 +25,21 @@ class TableEstimator(BaseEstimator):
     """An estimator that reads a table as it comes, with text and gaps."""
 
     columns_: tuple[Column, ...]  # those that prediction needs
+    fitted_order_: tuple[str, ...] = ()  # their names as they were learnt from, if in another order
+
+    def _choose_order(self, features: Features) -> Features:
+        """Remember the columns as given, and give them back in the order to learn from."""
+        remember_columns(self, features)
+        self.fitted_order_ = tuple(column_order(features))
+        return self._in_fitted_order(features)
+
+    def _in_fitted_order(self, features: Features) -> Features:
+        return features.select(self.fitted_order_ or features.names)
+
+    def _as_given(self, by_column: np.ndarray) -> np.ndarray:
+        """One value for each column, from the fitted order to that of `columns_`."""
+        place = {name: k for k, name in enumerate(self.fitted_order_)}
+        return by_column[[place[c.name] for c in self.columns_]] if place else by_column
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

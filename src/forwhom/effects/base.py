@@ -14,7 +14,7 @@ from forwhom.adjust.nuisance import Learners
 from forwhom.adjust.scorer import Scorer
 from forwhom.adjust.scores import Contrast, Scores
 from forwhom.cohort.cohort import Cohort
-from forwhom.cohort.fitting import TableEstimator, chosen_columns, remember_columns, row_labels
+from forwhom.cohort.fitting import TableEstimator, chosen_columns, row_labels
 from forwhom.core.errors import ForwhomWarning, InputError
 from forwhom.core.estimate import intervals_frame
 from forwhom.core.parallel import serial_blas
@@ -164,13 +164,13 @@ class EffectModel(TableEstimator):
     def fit_scores(self, features: Features, scores: Scores, arms: Sequence[str] = ()) -> Self:
         """Fit to scores that exist already, so that several models can share their nuisances."""
         features = chosen_columns(features, self.modifiers, "modifiers")
-        remember_columns(self, features)
+        ordered = self._choose_order(features)
         self.scores_, self.bounds_ = scores, scores.effect_bounds
         self.df_ = scores.design.degrees_of_freedom()
         self.training_checksum_ = _checksum(features)
         self.arm_models_: dict[str, Self] = {}
         if isinstance(scores, Contrast):
-            self.effects_ = intervals_frame(*self._fit(features, scores), self.bounds_, self.df_)
+            self.effects_ = intervals_frame(*self._fit(ordered, scores), self.bounds_, self.df_)
             self.scores_ = scores.with_effects(self.effects_["estimate"].to_numpy())
             return self
         for k, contrast in enumerate(scores.contrasts(), start=1):
@@ -209,7 +209,8 @@ class EffectModel(TableEstimator):
         if self.arm_models_:
             arms = {arm: model.predict_frame(features) for arm, model in self.arm_models_.items()}
             return pd.concat(arms, axis=1).set_axis(row_labels(X))
-        answer = intervals_frame(*self._predict(features), self.bounds_, self.df_)
+        found = self._predict(self._in_fitted_order(features))
+        answer = intervals_frame(*found, self.bounds_, self.df_)
         return answer.set_axis(row_labels(X))
 
     @serial_blas()

@@ -84,7 +84,7 @@ class CausalForest(EffectModel):
     def feature_importances_(self) -> np.ndarray:
         """Each modifier's share of the splits near the root."""
         models = self.arm_models_.values() or [self]
-        return np.mean([model.trees_.importance() for model in models], axis=0)
+        return self._as_given(np.mean([model.trees_.importance() for model in models], axis=0))
 
     def _learners(self) -> Learners:
         check_settings(self.n_trees, self.min_leaf)

@@ -285,7 +285,8 @@ class ForestDML(EffectModel):
     @property
     def feature_importances_(self) -> np.ndarray:
         models = self.arm_models_.values() or [self]
-        return np.mean([model.forest_.trees_.importance() for model in models], axis=0)
+        shares = [model.forest_.trees_.importance() for model in models]
+        return self._as_given(np.mean(shares, axis=0))
 
     def _learners(self) -> Learners:
         return Learners(self.propensity_model, self.outcome_model, pooled=True)

@@ -11,7 +11,8 @@ from scipy.special import expit, logit
 from forwhom.adjust.models import fit_learner
 from forwhom.adjust.scores import Scores, one_contrast
 from forwhom.cohort.cohort import is_binary
-from forwhom.cohort.fitting import TableEstimator, chosen_columns, one_per_row, remember_columns
+from forwhom.cohort.fitting import TableEstimator, chosen_columns, one_per_row
+from forwhom.cohort.order import row_order
 from forwhom.core.auc import linearized_auc
 from forwhom.core.design import Design
 from forwhom.core.errors import InputError
@@ -68,10 +69,11 @@ class RiskModel(TableEstimator):
         target = numbers(one_per_row(y, X, "y"))
         if not (seen := ~np.isnan(target)).any():
             raise InputError("y is missing for everyone. Give the outcome to predict.")
-        design = Design.of(len(target), sample_weight, cluster, strata).take(seen)
-        features = chosen_columns(features, self.factors, "factors").take(seen)
-        target = target[seen]
-        remember_columns(self, features)
+        design = Design.of(len(target), sample_weight, cluster, strata)
+        features = self._choose_order(chosen_columns(features, self.factors, "factors"))
+        order = row_order(features, [design.weights, strata, cluster, target])
+        order = order[seen[order]]
+        features, design, target = features.take(order), design.take(order), target[order]
         self.selected_ = features.names
         if self.stepwise:
             self.selected_ = select_stepwise(features, target, design, seed)

@@ -77,7 +77,8 @@ class EffectStack(EffectModel):
     @property
     def feature_importances_(self) -> np.ndarray:
         """Each modifier's share of the squared change in predictions when it is shuffled."""
-        return np.mean([m.importances_ for m in self.arm_models_.values() or [self]], axis=0)
+        shares = [model.importances_ for model in self.arm_models_.values() or [self]]
+        return self._as_given(np.mean(shares, axis=0))
 
     def predict_interval(self, X: Any) -> pd.DataFrame:
         """Estimate, standard error and 95% interval of the effect at each new row."""

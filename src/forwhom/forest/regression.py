@@ -8,7 +8,8 @@ from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils.validation import column_or_1d
 
-from forwhom.cohort.fitting import TableEstimator, one_per_row, remember_columns, row_labels
+from forwhom.cohort.fitting import TableEstimator, one_per_row, row_labels
+from forwhom.cohort.order import row_order
 from forwhom.core.design import Design
 from forwhom.core.errors import InputError
 from forwhom.core.estimate import intervals_frame
@@ -72,20 +73,22 @@ class RegressionForest(RegressorMixin, TableEstimator):
         column_or_1d(y, warn=True)  # scikit-learn's usual warning of a y with two dimensions
         if gaps := int(np.isnan(target).sum()):
             raise InputError(f"y is missing in {gaps} rows. Remove those rows.")
+        design = Design.of(len(features), sample_weight, cluster, strata)
+        features = self._choose_order(features)
+        order = row_order(features, [design.weights, strata, cluster, target])
         grown = grow(
-            Binned.of(features),
-            target,
-            Design.of(len(features), sample_weight, cluster, strata),
+            Binned.of(features.take(order)),
+            target[order],
+            design.take(order),
             n_trees=self.n_trees,
             min_leaf=self.min_leaf,
             seed=to_seed(self.random_state),
             n_jobs=self.n_jobs,
         )
-        remember_columns(self, features)
         self.trees_ = grown.trees
-        self.feature_importances_ = grown.trees.importance()
+        self.feature_importances_ = self._as_given(grown.trees.importance())
         if self.oob_score:
-            self.oob_prediction_ = grown.out_of_bag(self.n_jobs).estimate
+            self.oob_prediction_ = grown.out_of_bag(self.n_jobs).estimate[np.argsort(order)]
             self.oob_score_ = r2_score(target, self.oob_prediction_, sample_weight=sample_weight)
         return self
 
@@ -95,5 +98,5 @@ class RegressionForest(RegressorMixin, TableEstimator):
     def predict_interval(self, X: Any) -> pd.DataFrame:
         """Estimate, standard error and 95% interval of the mean at each row."""
         features = self._new_rows(X)
-        found = self.trees_.predict(features, self.n_jobs)
+        found = self.trees_.predict(self._in_fitted_order(features), self.n_jobs)
         return intervals_frame(found.estimate, np.sqrt(found.variance)).set_axis(row_labels(X))

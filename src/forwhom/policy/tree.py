@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from forwhom.cohort.bins import MAX_BINS
 from forwhom.cohort.fitting import TableEstimator, remember_columns
+from forwhom.cohort.order import column_order
 from forwhom.cohort.tree import Node
 from forwhom.core.arguments import check_count
 from forwhom.core.design import Design
@@ -112,7 +113,8 @@ class PolicyTree(TableEstimator):
         """`rewards` are rows by actions, larger being better. Column names name the actions."""
         self._check_settings()
         check_row_order(X=X, rewards=rewards, sample_weight=sample_weight)
-        features = Features.of(X)
+        given = Features.of(X)
+        features = given.select(column_order(given))  # which decides between equally good trees
         actions, net = self._net_rewards(rewards, len(features))
         weights = Design.of(len(features), sample_weight).weights
         rows, grid = np.flatnonzero(weights), Grid.fit(features, self.max_bins)
@@ -130,7 +132,7 @@ class PolicyTree(TableEstimator):
         if binds := self.budget is not None and bound.spent(root, rows) > limit:
             root = bound.tree(rows, self.depth, limit)
         self.rules_ = PolicyRules(root, actions)
-        remember_columns(self, features)
+        remember_columns(self, given)
         self._state_limits(features, grid, levels, binds)
         return self
 

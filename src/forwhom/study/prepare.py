@@ -190,13 +190,15 @@ def split(
 
 def with_effect_models(stage: Stage) -> Stage:
     samples = (replace(stage.discovery, scores=s) for s in stage.discovery.scores.contrasts())
-    models = tuple(fit_effect_model(sample, stage.options) for sample in samples)
+    models = tuple(fit_effect_model(sample, stage.options, as_listed=False) for sample in samples)
     return replace(stage, effect_models=models)
 
 
-def fit_effect_model(sample: Sample, options: AnalyzeOptions) -> Any:
+def fit_effect_model(sample: Sample, options: AnalyzeOptions, as_listed: bool = True) -> Any:
+    """A model for the user has its columns `as_listed`, which is how it reads a plain array."""
+    listed = (as_listed and sample.cohort.listed) or sample.modifiers.names
     model = EffectStack(
-        modifiers=sample.modifiers.names,
+        modifiers=[name for name in listed if name in sample.modifiers.names],
         n_jobs=options.jobs,
         random_state=derive(options.seed, "effects"),
     )
