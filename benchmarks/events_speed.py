@@ -3,7 +3,7 @@
 Both give the doubly robust risk of the event under each arm, with standard errors, at one horizon.
 Ours also gives the competing event's, the curves and the hazard ratio. R needs `Rscript`.
 
-python benchmarks/events_speed.py [--people 5000] [--million]
+python benchmarks/events_speed.py [--people 5000] [--patience SECONDS] [--million]
 """
 
 import argparse
@@ -23,6 +23,7 @@ from forwhom.study.analysis import Analysis
 from forwhom.study.options import AnalyzeOptions
 
 AT = HORIZON - 4  # before follow-up ends for everyone, as R needs
+LOADING = 10  # seconds allowed for R to load its packages
 
 
 def ours(study):
@@ -33,18 +34,26 @@ def ours(study):
     return [seconds, *[*(e.estimate, e.se) for e in figures]]
 
 
-def theirs(study):
+def theirs(study, patience):
+    """If the errors take longer than `patience` seconds, the risks come from a run without them."""
     with tempfile.TemporaryDirectory() as folder:
         study.table.to_csv(path := Path(folder, "people.csv"), index=False)
         command = ["Rscript", Path(__file__).with_name("events_ate.R"), path, str(AT)]
-        answer = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, timeout=170)
-    return [float(each) for each in answer.stdout.splitlines()[-1].split()]
+
+        def run(with_errors, timeout=None):
+            answer = subprocess.check_output([*command, with_errors], text=True, timeout=timeout)
+            return [float(each) for each in answer.splitlines()[-1].split()]
+
+        try:
+            return run("TRUE", patience + LOADING)
+        except subprocess.TimeoutExpired:
+            return [f"over {patience}", *run("FALSE")[1:]]
 
 
-def beside_r(people):
+def beside_r(people, patience):
     study = random_event_study(FIRST_SEALED_SEED, "competing", people)
     ours(study)  # compiles
-    rows = [["forwhom", *ours(study)], ["riskRegression::ate", *theirs(study)]]
+    rows = [["forwhom", *ours(study)], ["riskRegression::ate", *theirs(study, patience)]]
     names = [*(name, f"{name}_se") for name in ("untreated", "treated", "difference")]
     return pd.DataFrame(rows, columns=["program", "seconds", *names])
 
@@ -61,11 +70,12 @@ def at_a_million():
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--people", type=int, default=5000)
+    parser.add_argument("--patience", type=int, default=120)
     parser.add_argument("--million", action="store_true")
     arguments = parser.parse_args()
     if arguments.million:
         at_a_million()
     elif arguments.people == 5000:
-        publish("events_speed", beside_r(5000))
+        publish("events_speed", beside_r(5000, arguments.patience))
     else:
-        print(beside_r(arguments.people).to_string())
+        print(beside_r(arguments.people, arguments.patience).to_string())
