@@ -9,6 +9,7 @@ import pandas as pd
 
 from forwhom.adjust.scores import Target
 from forwhom.cohort.indicators import MAX_LEVELS, each_term
+from forwhom.cohort.rules import FEW_VALUES
 from forwhom.core.design import Design
 from forwhom.core.errors import InputError
 from forwhom.core.parallel import serial_blas
@@ -27,7 +28,7 @@ class Balance(Result):
     Both columns are divided by the spread before weighting, so weights cannot look good by
     inflating it. For a dose (no `arms`) they are correlations: with the dose, and with the part
     of it that the covariates do not predict. `sizes` and `effective_sizes` go by arm. `rarest` is
-    the smallest count, other than 0, behind each term.
+    the smallest count, other than 0, behind each term, and `covariates` are the terms' labels.
     """
 
     terms: tuple[str, ...]
@@ -38,6 +39,7 @@ class Balance(Result):
     effective_sizes: np.ndarray
     rarest: np.ndarray
     weights: np.ndarray | None = None  # those behind `after`, if it is by weighting
+    covariates: tuple[str, ...] = ()
 
     @property
     def measure(self) -> str:
@@ -57,12 +59,36 @@ class Balance(Result):
         gaps = abs(self.after).max(axis=1)
         return [self.terms[k] for k in np.argsort(-gaps, kind="stable") if gaps[k] >= BALANCED]
 
+    def unbalanced_covariates(self, min_cell: int) -> list[str]:
+        """By their labels. A level of a few people is bound to be uneven, and does not count."""
+        gaps = abs(self.after).max(axis=1, initial=0) * (self.rarest >= min_cell)
+        order = np.argsort(-gaps, kind="stable")
+        return list(dict.fromkeys(self._owners[k] for k in order if gaps[k] >= BALANCED))
+
+    def withheld_covariates(self, min_cell: int) -> list[str]:
+        shown = set(self.without_rare(min_cell)._owners)
+        return [name for name in dict.fromkeys(self._owners) if name not in shown]
+
     def without_rare(self, min_cell: int) -> Balance:
-        """Leave out the terms from which a count under `min_cell` could be worked out."""
-        kept = self.rarest >= min_cell
-        terms = tuple(term for term, keep in zip(self.terms, kept, strict=True) if keep)
-        before, after, rarest = self.before[kept], self.after[kept], self.rarest[kept]
-        return replace(self, terms=terms, before=before, after=after, rarest=rarest)
+        """Leave out the terms from which a count under `min_cell` could be worked out.
+
+        A category's other levels would give it away together, so they all go.
+        """
+        owners, terms = np.array(self._owners, object), np.array(self.terms, object)
+        is_rare, is_level = self.rarest < min_cell, terms != owners
+        kept = ~is_rare & ~(is_level & np.isin(owners, owners[is_rare]))
+        return replace(
+            self,
+            terms=tuple(terms[kept]),
+            covariates=tuple(owners[kept]),
+            before=self.before[kept],
+            after=self.after[kept],
+            rarest=self.rarest[kept],
+        )
+
+    @property
+    def _owners(self) -> tuple[str, ...]:
+        return self.covariates or self.terms
 
     def to_frame(self) -> pd.DataFrame:
         frame = pd.DataFrame({"term": np.repeat(self.terms, self.before.shape[1])})
@@ -169,8 +195,8 @@ def balance(
     effective = np.array([effective_size(each) for each in weighted])
     raw, weighted = (w / w.sum(axis=1, keepdims=True) for w in (raw, weighted))
     unbiased = 1 / np.maximum(1 - (raw**2).sum(axis=1), 1e-12)
-    terms, gaps, rarest = [], [], []
-    for term, values, is_flag in _terms(features, arm > 0):
+    terms, owners, gaps, rarest = [], [], [], []
+    for term, owner, values, is_flag in _terms(features, arm > 0):
         means = np.array([(raw * values).sum(axis=1), (weighted * values).sum(axis=1)])
         variances = (raw * (values - means[0, :, None]) ** 2).sum(axis=1)
         variances *= 1 if is_flag else unbiased
@@ -178,8 +204,9 @@ def balance(
         # A term that is constant within each arm has only its spread between them.
         spread = np.where(spread > 1e-9 * values.std(), spread, values.std())
         terms.append(term)
+        owners.append(owner)
         gaps.append((means[:, 1:] - means[:, :1]) / spread)
-        rarest.append(_rarest(values, arm) if is_flag else len(arm))
+        rarest.append(_rarest(values, arm))
     before, after = np.reshape(gaps, (-1, 2, len(members) - 1)).transpose(1, 0, 2)
     names = tuple(arms) or tuple(map(str, range(len(members))))
     sizes = members.sum(axis=1)
@@ -192,6 +219,7 @@ def balance(
         effective,
         np.array(rarest),
         np.asarray(weights, float),
+        tuple(owners),
     )
 
 
@@ -226,15 +254,18 @@ def dose_balance(
     features: Features, dose: np.ndarray, expected: np.ndarray, weights: np.ndarray
 ) -> Balance:
     doses = np.array([standardise(each, weights)[2] for each in (dose, dose - expected)])
-    terms, correlations, rarest = [], [], []
-    for term, values, is_flag in _terms(features, dose):
+    terms, owners, correlations, rarest = [], [], [], []
+    for term, owner, values, _ in _terms(features, dose):
         terms.append(term)
+        owners.append(owner)
         products = doses * standardise(values, weights)[2]
         correlations.append(np.average(products, axis=1, weights=weights))
-        rarest.append(_rarest(values, 0) if is_flag else len(dose))
+        rarest.append(_rarest(values, 0))
     before, after = np.reshape(correlations, (-1, 2, 1)).transpose(1, 0, 2)
     sizes, effective = np.array([len(dose)]), np.array([effective_size(weights)])
-    return Balance(tuple(terms), (), before, after, sizes, effective, np.array(rarest))
+    return Balance(
+        tuple(terms), (), before, after, sizes, effective, np.array(rarest), None, tuple(owners)
+    )
 
 
 def rate_in_place(label: str, codes: np.ndarray, treatment: np.ndarray) -> Features:
@@ -248,18 +279,25 @@ def rate_in_place(label: str, codes: np.ndarray, treatment: np.ndarray) -> Featu
     return Features((Column(name, name),), rate[:, None])
 
 
-def _terms(features: Features, treatment: np.ndarray) -> Iterator[tuple[str, np.ndarray, bool]]:
-    """Each term that varies, and whether it has just two values."""
+def _terms(
+    features: Features, treatment: np.ndarray
+) -> Iterator[tuple[str, str, np.ndarray, bool]]:
+    """Each term that varies, with its covariate's label, and whether it has just two values."""
     for column in features.columns:
         if column.is_nominal and len(column.levels or ()) > MAX_LEVELS:
             codes = pd.factorize(features[column.name], use_na_sentinel=False)[0]
             features = features.join(rate_in_place(column.label, codes, treatment * 1.0))
-    for name, values in each_term(features):
-        low, high = values.min(), values.max()
-        if high - low > 1e-12 * abs(high):
-            yield name, values, bool(((values == low) | (values == high)).all())
+    for column in features.columns:
+        for name, values in each_term(features.select([column.name])):
+            low, high = values.min(), values.max()
+            if high - low > 1e-12 * abs(high):
+                yield name, column.label, values, bool(((values == low) | (values == high)).all())
 
 
-def _rarest(flag: np.ndarray, arm: np.ndarray | int) -> int:
-    counts = np.bincount(2 * arm + (flag > flag.min()))
+def _rarest(values: np.ndarray, arm: np.ndarray | int) -> int:
+    """Of a term with a few values. The mean of one with many fixes no count."""
+    codes, distinct = pd.factorize(values)
+    if len(distinct) > FEW_VALUES + 1:
+        return len(values)
+    counts = np.bincount(len(distinct) * arm + codes)
     return int(counts[counts > 0].min())

@@ -118,4 +118,17 @@ def cohort_correlations(cohort: Cohort, min_cell: int) -> pd.DataFrame:
     columns = tuple(Column(role.name, role.label) for role in roles)
     values = np.reshape([role.values for role in roles], (len(roles), len(cohort))).T
     variables = cohort.features.join(Features(columns, values))
-    return correlations(variables, cohort.design.weights, min_cell)
+    arms = cohort.treatment.values.astype(np.intp) * bool(cohort.treatment.arms)
+    shown = [
+        c.name for c in variables.columns if not _has_few(c, variables[c.name], arms, min_cell)
+    ]
+    return correlations(variables.select(shown), cohort.design.weights, min_cell)
+
+
+def _has_few(column: Column, values: np.ndarray, arm: np.ndarray, min_cell: int) -> bool:
+    """Whether an arm has a few people of some level, whom a correlation would count."""
+    column, values = as_levels_if_few(column, values)
+    if column.levels is None:
+        return False
+    counts = np.bincount(arm + (arm.max() + 1) * np.nan_to_num(values + 1).astype(np.intp))
+    return bool(((counts > 0) & (counts < min_cell)).any())

@@ -28,6 +28,7 @@ def scorer_of(
     *,
     folds: np.ndarray | None = None,
     assignment: np.ndarray | None = None,
+    like: Scorer | None = None,
     is_part: bool = False,
     target: Target = "all",
     never_taken: Collection[str] = (),
@@ -35,7 +36,8 @@ def scorer_of(
     """Model the treatment, unless its `assignment` is given, and give the scorer that goes on.
 
     A cohort that `is_part` of a study keeps that study's horizon and weights. In a trial no
-    covariate confounds, so its gaps need no stand-ins.
+    covariate confounds, so its gaps need no stand-ins. `like` is another outcome's scorer, whose
+    model of treatment serves unless other people stand in there.
     """
     kind, horizon_was_given = kind_of(cohort), cohort.outcome.horizon is not None
     cohort = cohort if is_part else RESPONSES[cohort.outcome.kind].check(cohort)
@@ -45,6 +47,8 @@ def scorer_of(
     )
     gaps = None if is_part or is_trial else stand_ins(cohort, never_taken, seed, n_jobs)
     cohort = gaps.applied_to(cohort) if gaps else cohort
+    if like and np.array_equal(like.people.design.weights, cohort.design.weights):
+        assignment = like.assignment
     if folds is None:
         folds = choose_folds(cohort.design, seed, kind.fold_labels(cohort.treatment))
     fitter = CrossFitter.of(cohort.features, cohort.treatment, cohort.design, folds, seed, n_jobs)

@@ -11,9 +11,12 @@ from forwhom.cohort import coding
 from forwhom.cohort.checks import check_cohort
 from forwhom.cohort.codes import WEIGHTS, screen_codes
 from forwhom.cohort.cohort import Cohort, Outcome, Treatment
+from forwhom.cohort.eligibility import as_domain, ineligible
 from forwhom.cohort.event_times import read_rate, read_time_to_event
+from forwhom.cohort.rare import without_rare_labels
 from forwhom.cohort.repeats import COPY, Repeats, check_repeats, exact_copies
 from forwhom.cohort.time_zero import check_rows_are_people
+from forwhom.cohort.written import rule_columns
 from forwhom.core.design import Design
 from forwhom.core.errors import InputError
 from forwhom.core.questions import asking
@@ -49,6 +52,8 @@ class Roles:
     id: str | None = None
     repeats: Repeats = None
     real: Sequence[str] = ()
+    eligible: str | None = None
+    min_cell: int = 0
 
 
 @asking()
@@ -73,14 +78,21 @@ def make_cohort(table: pd.DataFrame, roles: Roles) -> Cohort:
             "Remove it from the covariates and groups."
         )
     faults = {COPY: exact_copies(table, roles.id)} if roles.repeats == "drop" else {}
-    _check_rows(table[~faults[COPY]] if faults else table, roles, covariates)
+    faults |= _ineligible(table, roles)
+    entered, left_out = kept_rows(faults) if faults else (np.arange(len(table)), ())
+    survey, table = table, table.iloc[entered] if left_out else table
+    _check_rows(table, roles, covariates)
     table = _screened(table, roles, covariates)
-    faults["treatment missing"] = table[roles.treatment].isna()
-    rows, left_out = kept_rows(faults | design_faults(table, *design_columns))
-    table = table.iloc[rows] if left_out else table
+    unusable = {"treatment missing": table[roles.treatment].isna()}
+    rows, lost = kept_rows(unusable | design_faults(table, *design_columns))
+    table, rows, left_out = table.iloc[rows] if lost else table, entered[rows], left_out + lost
+    design = Design.of(len(table), *(table[name] if name else None for name in design_columns))
+    if roles.eligible and (roles.cluster or roles.strata):
+        design = as_domain(design, survey, rows, roles.cluster, roles.strata)
 
     def encoded(names: Sequence[str]) -> Features:
-        return Features.of(table[list(names)], [c for c in roles.categorical if c in names])
+        features = Features.of(table[list(names)], [c for c in roles.categorical if c in names])
+        return without_rare_labels(features, roles.min_cell)
 
     cohort = Cohort(
         encoded(covariates),
@@ -95,13 +107,24 @@ def make_cohort(table: pd.DataFrame, roles: Roles) -> Cohort:
             table[roles.entry] if roles.entry else None,
             table[roles.exposure] if roles.exposure else None,
         ),
-        Design.of(len(table), *(table[name] if name else None for name in design_columns)),
+        design,
         encoded(roles.groups),
         rows,
         left_out,
     )
     check_cohort(cohort)
     return cohort
+
+
+def _ineligible(table: pd.DataFrame, roles: Roles) -> dict[str, np.ndarray]:
+    if roles.eligible is None:
+        return {}
+    if later := {roles.outcome, roles.time} & set(rule_columns(roles.eligible)):
+        raise InputError(
+            f"--eligible names {later.pop()!r}, which follows treatment. Choosing people by their "
+            "outcome biases the effect, so use only what was known beforehand."
+        )
+    return ineligible(table, roles.eligible)
 
 
 def _check_rows(table: pd.DataFrame, roles: Roles, covariates: list[str]) -> None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from forwhom.cohort.rare import RARE, shown_as
 from forwhom.data.features import Column, Features
 
 # A number with so few values is a code, and its mean would give the count of each away.
@@ -110,6 +111,7 @@ def number_text(value: float) -> str:
 
 
 def _either(levels: list[str]) -> str:
+    levels = sorted(dict.fromkeys(map(shown_as, levels)), key=RARE.__eq__)
     return " or ".join(filter(None, [", ".join(levels[:-1]), *levels[-1:]]))
 
 

@@ -22,6 +22,7 @@ _COMPARISONS = {
     "!=": operator.eq,  # and then turned round
 }
 _CONDITION = re.compile(r"\s*(.+?)\s*(<=|>=|==|!=|<|>|=)\s*(.+?)\s*")
+_DATE = re.compile(r"^(\d{4})-(\d\d)-(\d\d)$")  # compared as the number 20200331
 _EXAMPLE = "as in 'age >= 60 and ward = A|C', with ';' between alternatives"
 
 
@@ -34,6 +35,12 @@ def meets_rule(text: str, features: Features) -> np.ndarray:
 def rule_columns(text: str) -> list[str]:
     """The columns that the rule names."""
     return list(dict.fromkeys(name for clause in _parse(text) for name, _, _ in clause))
+
+
+def criteria(text: str) -> list[str]:
+    """The conditions that a row must all meet. A rule with alternatives is one criterion."""
+    first, *others = _parse(text)
+    return [text.strip()] if others else [" ".join(condition) for condition in first]
 
 
 def _parse(text: str) -> list[list[tuple[str, ...]]]:
@@ -58,7 +65,7 @@ def _meets(condition: tuple[str, ...], features: Features) -> np.ndarray:
     targets = []
     for each in (part.strip(" '\"") for part in wanted.split("|")):
         if column.levels is None:
-            targets.append(pd.to_numeric(each, errors="coerce"))
+            targets.append(pd.to_numeric(_DATE.sub(r"\1\2\3", each), errors="coerce"))
         else:
             targets.append(column.levels.index(each) if each in column.levels else np.nan)
         if np.isnan(targets[-1]):

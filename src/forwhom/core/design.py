@@ -23,6 +23,7 @@ class Design:
     clusters: np.ndarray
     strata: np.ndarray
     index: pd.Index | None = None  # the labels of the user's rows, if they had any
+    empty_clusters: np.ndarray | None = None  # by row: its stratum's clusters with no one eligible
 
     @classmethod
     def of(cls, n: int, weights: Any = None, cluster: Any = None, strata: Any = None) -> Self:
@@ -59,7 +60,12 @@ class Design:
         """The design of a subsample. For a subgroup's interval, use `where=` instead."""
         weights = self.weights[rows]
         taken = Design.of(len(weights), weights, self.clusters[rows], self.strata[rows])
-        return taken if self.index is None else replace(taken, index=self.index[rows])
+        index, empty = self.index, self.empty_clusters
+        return replace(
+            taken,
+            index=None if index is None else index[rows],
+            empty_clusters=None if empty is None else empty[rows],
+        )
 
     def count_clusters(self, where: np.ndarray) -> int:
         """How many clusters hold any of these rows."""
@@ -83,6 +89,11 @@ class Design:
         if self.is_clustered:
             totals = _sum_by(self.clusters, totals)
         strata = self.cluster_strata if self.is_clustered else self.strata
+        if self.empty_clusters is not None:
+            empty = np.zeros(strata.max() + 1, np.intp)
+            empty[self.strata] = self.empty_clusters
+            strata = np.append(strata, np.repeat(np.arange(len(empty)), empty))
+            totals = np.pad(totals, [(0, empty.sum()), (0, 0)])
         sizes = np.bincount(strata)[:, None]
         means = np.where(sizes > 1, _sum_by(strata, totals) / sizes, 0.0)
         spread = (totals - means[strata]) * np.sqrt(sizes / np.maximum(sizes - 1, 1))[strata]

@@ -53,6 +53,12 @@ class Estimate:
         return cls(estimate, se, estimate - margin, estimate + margin, float(p_value))
 
     @property
+    def detectable(self) -> float:
+        """The smallest true effect that a study this precise would find four times in five."""
+        margin = max(self.upper - self.estimate, self.estimate - self.lower)
+        return margin + float(special.ndtri(0.8)) * self.se
+
+    @property
     def excludes_zero(self) -> bool:
         return not self.lower <= 0 <= self.upper
 

@@ -11,7 +11,7 @@ from forwhom.adjust.balance import BALANCED, Balance
 from forwhom.adjust.overlap import ArmOverlap, DoseOverlap
 from forwhom.report import style
 from forwhom.report.balance import love_figure
-from forwhom.report.blocks import Block, Figure, Paragraph, Section, Table
+from forwhom.report.blocks import Block, Figure, Folded, Paragraph, Section, Table
 from forwhom.report.numbers import listing, number, percent
 from forwhom.report.plots import draws
 from forwhom.report.population import NEXT_TO_NONE
@@ -56,14 +56,19 @@ def _chance_of(names: tuple[str, ...], arm: int) -> str:
 
 
 def adjustment_section(
-    overlap: list[Block], balance: Balance, figures: list[Figure], wording: Wording
+    overlap: list[Block], balance: Balance, figures: list[Figure], is_trial: bool, wording: Wording
 ) -> Section:
     shown = balance.without_rare(wording.disclosure.min_cell)
-    blocks = list(overlap)
-    if shown.terms:
-        blocks += [_balance_paragraph(shown, wording), love_figure(balance, wording)]
-        blocks.append(_balance_table(shown, wording))
-    return Section("adjustment", "Overlap and balance", [*blocks, *figures])
+    paper: list[Block] = [each for each in overlap if not isinstance(each, Figure)]
+    more: list[Block] = [*(each for each in overlap if isinstance(each, Figure)), *figures]
+    if shown.terms and not is_trial:
+        paper += [_balance_paragraph(shown, wording), love_figure(balance, wording)]
+    if withheld := balance.withheld_covariates(wording.disclosure.min_cell):
+        text = f"Small counts keep {listing(withheld, 5)} out of the balance table and figure."
+        paper.append(Paragraph(f"{text} The verdict on balance allows for them.", kind="note"))
+    more += [_balance_table(shown, wording)] if shown.terms else []
+    blocks = [*paper, Folded("In more detail", more)] if more else paper
+    return Section("adjustment", "Overlap and balance", blocks, detail=is_trial)
 
 
 @singledispatch

@@ -6,7 +6,7 @@ import pandas as pd
 
 from forwhom.adjust.arms import ArmComparison
 from forwhom.report import style
-from forwhom.report.blocks import Block, Figure, Section, Table
+from forwhom.report.blocks import Block, Figure, Question, Section, Table
 from forwhom.report.numbers import listing, p_phrase, p_value
 from forwhom.report.plots import draws
 from forwhom.report.wording import Wording
@@ -46,7 +46,15 @@ def section(result: ArmComparison, wording: Wording) -> Section:
         ),
     ]
     methods = [f"All pairs of arms were compared, with the {method} correction."]
-    return Section("arms", "The arms compared", blocks, [_verdict(result, wording)], methods)
+    return Section(
+        "arms",
+        "The arms compared",
+        blocks,
+        [_verdict(result, wording)],
+        methods,
+        Question.WORKS,
+        detail=True,
+    )
 
 
 def _verdict(result: ArmComparison, wording: Wording) -> str:

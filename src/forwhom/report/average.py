@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from forwhom.adjust.average import AverageEffect, Averages, NumberNeeded
 from forwhom.core.estimate import Estimate
 from forwhom.report import style
-from forwhom.report.blocks import Block, Figure, Paragraph, Section, Table
+from forwhom.report.blocks import Block, Figure, Paragraph, Question, Section, Table
 from forwhom.report.groups import benefit_sign
 from forwhom.report.numbers import decimals_of, interval, number, p_phrase, p_value
 from forwhom.report.plots import draws
@@ -41,7 +41,7 @@ def average_section(
         blocks.append(_levels_table(pairs, wording))
     blocks.append(_table(pairs, wording))
     answers = [(_answer if len(pairs) == 1 else _headline)(*pair) for pair in pairs]
-    return Section("average", "Average effect", blocks, answers + caveats, methods)
+    return Section("average", "Average effect", blocks, answers + caveats, methods, Question.WORKS)
 
 
 def _whose(averages: Averages, wording: Wording) -> str:
@@ -136,7 +136,7 @@ def _table(pairs: list[tuple[Averages, Wording]], wording: Wording) -> Table:
         rows += [[indent + k, e, p_value(e.p_value)] for k, e in _rows(averages, words).items()]
     frame = pd.DataFrame(rows, columns=["Estimate", wording.effect_heading, "p"])
     caption = "The average effect in each population, with p-values"
-    return Table("average-effect", caption, frame, wording.meaning, folded=len(pairs) == 1)
+    return Table("average-effect", caption, frame, wording.meaning, folded=True)
 
 
 def _levels_table(pairs: list[tuple[Averages, Wording]], wording: Wording) -> Table:

@@ -25,6 +25,7 @@ def distributions_figure(cohort: Cohort, balance: Balance, wording: Wording) -> 
     if (weights := balance.weights) is None:
         return None
     arm = cohort.treatment.values.astype(np.intp)
+    balance = balance.without_rare(wording.disclosure.min_cell)
     encoded = (as_levels_if_few(c, cohort.features[c.name]) for c in _by_imbalance(cohort, balance))
     fit_to_show = (each for each in encoded if _has_enough(*each, arm, wording))
     if not (chosen := list(islice(fit_to_show, MOST_DISTRIBUTIONS))):
@@ -48,15 +49,11 @@ def distributions_figure(cohort: Cohort, balance: Balance, wording: Wording) -> 
 
 
 def _by_imbalance(cohort: Cohort, balance: Balance) -> list[Column]:
-    """Covariates, by their largest difference before weighting. A term is "label" or "label: x"."""
-    by_label, ranked = {column.label: column for column in cohort.features.columns}, {}
-    for k in np.argsort(-abs(balance.before).max(axis=1), kind="stable"):
-        label = balance.terms[k]
-        while label and label not in by_label:
-            label = label.rpartition(": ")[0]
-        if label and not balance.terms[k].endswith(": missing"):
-            ranked[label] = by_label[label]
-    return list(ranked.values())
+    """Covariates, by their largest difference before weighting."""
+    by_label = {column.label: column for column in cohort.features.columns}
+    order = np.argsort(-abs(balance.before).max(axis=1, initial=0), kind="stable")
+    labels = (balance.covariates[k] for k in order if not balance.terms[k].endswith(": missing"))
+    return [by_label[label] for label in dict.fromkeys(labels) if label in by_label]
 
 
 def _has_enough(column: Column, values: np.ndarray, arm: np.ndarray, wording: Wording) -> bool:

@@ -83,19 +83,15 @@ def with_split(section: Section, design: Design, test_after: str | None) -> Sect
     )
 
 
-def assumptions_section(
-    own: Mapping[str, str], design: Design, is_trial: bool, unbalanced: list[str]
-) -> Section:
+def assumptions_section(own: Mapping[str, str], design: Design, is_trial: bool) -> Section:
     """`own` are the assumptions of this kind of study."""
     confounding = (
         "Among people alike in the covariates of Table 1, nothing else affected both the treatment "
         "that they had and their outcome. No data can confirm this. Ask what a clinician or a "
         "patient knew, when choosing, that the table does not record."
     )
-    caveat = CAVEAT
     if is_trial:
         confounding = "The treatment was assigned at random, with the chances that were given."
-        caveat = "The findings rest on the treatment having been assigned at random, as stated."
     assumed = {
         "No unmeasured confounding.": confounding,
         "Covariates came first.": (
@@ -115,5 +111,4 @@ def assumptions_section(
         )
     blocks: list[Block] = [Paragraph("The estimates are causal effects only if all of these hold.")]
     blocks += [Paragraph(text, lead) for lead, text in assumed.items()]
-    concerns = [f"Weighting left some imbalance in {listing(unbalanced, 3)}."] * bool(unbalanced)
-    return Section("assumptions", "Assumptions", blocks, [caveat, *concerns])
+    return Section("assumptions", "Assumptions", blocks, detail=True)

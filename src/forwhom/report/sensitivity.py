@@ -33,13 +33,10 @@ def draw_sensitivity(result: Sensitivity, ax: Any, wording: Wording = NEUTRAL) -
     ax.xaxis.set_major_formatter(PercentFormatter(1))
 
 
-def section(result: Sensitivity, randomised: bool, wording: Wording) -> Section:
+def section(result: Sensitivity, wording: Wording) -> Section:
     opening = (
-        "The chance of treatment was given as known. If treatment really was assigned at random, "
-        "nothing confounds it, and these figures matter only as far as that failed."
-        if randomised
-        else "Adjustment deals only with what was measured. The figures here say how strong "
-        "something unmeasured would have to be. They cannot say whether it exists."
+        "Adjustment deals only with what was measured. The figures here say how strong something "
+        "unmeasured would have to be. They cannot say whether it exists."
     )
     blocks: list[Block] = [
         Paragraph(opening),
@@ -65,22 +62,7 @@ def section(result: Sensitivity, randomised: bool, wording: Wording) -> Section:
         + (", benchmarked by refitting without measured covariates." if result.benchmarks else ".")
     ]
     title = wording.titled("Could something unmeasured explain it?")
-    return Section("sensitivity", title, blocks, [] if randomised else _answers(result), methods)
-
-
-def _answers(result: Sensitivity) -> list[str]:
-    if result.e_values is None or not result.effect.excludes_zero:
-        return []
-    answers = [
-        "Something unmeasured could explain the average effect away if it were linked to both "
-        f"treatment and outcome by risk ratios of about {number(result.e_values.estimate, 1)}."
-    ]
-    for worst in result.benchmarks[:1]:
-        if worst.explains_effect:
-            answers.append(
-                f"At worst, a hidden confounder as strong as {worst.label} would be enough."
-            )
-    return answers
+    return Section("sensitivity", title, blocks, [], methods, detail=True)
 
 
 def _e_value_text(values: EValues | None, wording: Wording) -> str:

@@ -74,6 +74,7 @@ class Wording:
     people: str = "everyone"  # whom the findings are for, as in "in everyone"
     comparable: str = "everyone"  # the same, had no target been named
     competing: tuple[str, ...] = ()
+    doubted_by: tuple[str, ...] = ()  # negative controls that show an effect
 
     unlike: ClassVar[str] = "the groups"
     adjusting: ClassVar[str] = "Weighting by the propensity score"
@@ -240,7 +241,8 @@ class Wording:
         """Such as "lowers mean weight by 3.4 kg (95% CI 2.4 to 4.5)"."""
         if not estimate.excludes_zero:
             return f"changes {self.measure} by {self.effect(estimate)}"
-        verb, sign = ("raises", 1) if estimate.estimate > 0 else ("lowers", -1)
+        verb, sign = ("raise", 1) if estimate.estimate > 0 else ("lower", -1)
+        verb = f"appears to {verb}" if self.doubted_by else f"{verb}s"
         return f"{verb} {self.measure} by {self.effect(estimate.scaled(sign))}"
 
     def direction(self, value: float) -> str:
@@ -249,6 +251,11 @@ class Wording:
 
     def verdict(self, estimate: Estimate) -> str:
         """Such as "a benefit", "a harm" or "no clear benefit or harm", by the interval."""
+        if self.doubted_by:
+            return (
+                "a result that may be bias, since the same analysis finds an effect on "
+                f"{listing(self.doubted_by, 3)}, where there can be none"
+            )
         if self.no_advice:
             change = "a fall" if estimate.estimate < 0 else "a rise"
             change = change if estimate.excludes_zero else "no clear change"

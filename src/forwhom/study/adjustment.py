@@ -66,17 +66,22 @@ def _outside(analysis: Analysis) -> tuple[int, int]:
     return int((observed & ~comparable).sum()), int(observed.sum())
 
 
+def outside_count(analysis: Analysis) -> str:
+    return analysis.wording.count(*_outside(analysis))
+
+
 def sections(found: Adjustment, analysis: Analysis) -> list[Section]:
     adjusted, wording = analysis.adjusted, analysis.wording
     overlap = adjustment.overlap_blocks(
-        adjusted.scorer.overlap, wording.count(*_outside(analysis)), overlap_text(analysis), wording
+        adjusted.scorer.overlap, outside_count(analysis), overlap_text(analysis), wording
     )
-    figures = [
-        covariates.distributions_figure(analysis.sample.cohort, found.balance, wording),
-        covariates.correlations_figure(found.correlations),
-    ]
+    cohort, figures = analysis.sample.cohort, [covariates.correlations_figure(found.correlations)]
+    if not analysis.is_trial:
+        figures.insert(0, covariates.distributions_figure(cohort, found.balance, wording))
     drawn = [figure for figure in figures if figure]
-    return [adjustment.adjustment_section(overlap, found.balance, drawn, wording)]
+    return [
+        adjustment.adjustment_section(overlap, found.balance, drawn, analysis.is_trial, wording)
+    ]
 
 
 def entries(found: Adjustment, analysis: Analysis) -> Entries:

@@ -18,6 +18,7 @@ class Analysis:
 
     `found` has the result of each part that has run, by name, or None where it did not apply.
     `arm` is set where a part looks at one contrast. `labels` is the index of the user's table.
+    The primary outcome's analysis holds those of the `others`, and of the negative `controls`.
     """
 
     options: AnalyzeOptions
@@ -28,6 +29,13 @@ class Analysis:
     found: dict[str, Any] = field(default_factory=dict)
     arm: int | None = None
     labels: Any = None
+    others: dict[str, Analysis] = field(default_factory=dict)
+    controls: dict[str, Analysis] = field(default_factory=dict)
+    is_primary: bool = True
+
+    @property
+    def outcomes(self) -> dict[str, Analysis]:
+        return {self.options.outcome: self, **self.others}
 
     def contrasts(self) -> list[Analysis]:
         """The analysis of each arm against the reference, or of a dose."""
@@ -65,6 +73,9 @@ class Analysis:
     def wording(self) -> Wording:
         wording = Wording.of(self.adjusted.whole.cohort, self.options.min_cell)
         wording = with_population(wording, self.target, self.adjusted.exclusions)
+        if controls := self.found.get("controls"):
+            doubts = tuple(self.controls[name].wording.outcome for name in controls.alarms)
+            wording = replace(wording, doubted_by=doubts)
         return wording.contrast(self.arm) if self.arm else wording
 
 

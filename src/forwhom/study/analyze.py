@@ -5,14 +5,17 @@ from typing import Any
 
 from forwhom.adjust.nuisance import Learners
 from forwhom.cohort.time_zero import check_time_zero
+from forwhom.cohort.written import rule_columns
 from forwhom.core.parallel import serial_blas
 from forwhom.core.progress import announce
+from forwhom.core.questions import asking
 from forwhom.core.row_order import check_row_order, index_of
 from forwhom.core.signatures import takes_options
 from forwhom.files.table import read_table
 from forwhom.study import policies, prepare
 from forwhom.study.analysis import Analysis
 from forwhom.study.options import AnalyzeOptions
+from forwhom.study.outcome_list import OutcomeList
 from forwhom.study.part import run_parts
 from forwhom.study.parts import PARTS
 from forwhom.study.published import keeps_notes
@@ -55,15 +58,30 @@ def analyze(
     source = StudyFile.of("analyze", chosen, table, **own_models)
     check_row_order(table=table, propensity_model=propensity_model)
     announce("Reading the table")
-    index, table = index_of(table), read_table(table, chosen, _columns_used(chosen))
-    cohort = prepare.cohort_of(table, chosen)
-    if chosen.propensity is None and not chosen.treated_at_start:
+    listed = OutcomeList.of(chosen, table)
+    used = [name for each in (listed.primary, *listed.further.values()) for name in _columns(each)]
+    index, table = index_of(table), read_table(table, listed.primary, list(dict.fromkeys(used)))
+    with asking():
+        cohorts = listed.cohorts(table)
+    primary, cohort = listed.primary, cohorts[listed.primary.outcome]
+    if primary.propensity is None and not primary.treated_at_start:
         check_time_zero(cohort)
-    policies.check(cohort, chosen)
+    policies.check(cohort, primary)
     learners = Learners(prepare.in_cohort_order(propensity_model, cohort), outcome_model)
-    adjusted = prepare.adjust(table, chosen, learners, cohort)
-    analysis = _with_models(table, chosen, adjusted)
-    analysis = replace(analysis, labels=table.index if index is None else index)
+    adjusted = prepare.adjust(table, primary, learners, cohort)
+
+    def further(options: AnalyzeOptions) -> Analysis:
+        """A learner that suits the primary outcome need not suit another."""
+        own = replace(learners, outcome=None)
+        scored = prepare.adjust(table, options, own, cohorts[options.outcome], adjusted.scorer)
+        return Analysis(options, scored, is_primary=False)
+
+    analysis = replace(
+        _with_models(table, primary, adjusted),
+        labels=table.index if index is None else index,
+        others={name: run_parts(PARTS, further(each)) for name, each in listed.others.items()},
+        controls={name: further(each) for name, each in listed.controls.items()},
+    )
     return Study(source, run_parts(PARTS, analysis))
 
 
@@ -76,12 +94,13 @@ def _with_models(table: Any, options: AnalyzeOptions, adjusted: prepare.Adjusted
     return Analysis(options, adjusted, None, prepare.with_effect_models(split), model)
 
 
-def _columns_used(options: AnalyzeOptions) -> list[str | None]:
+def _columns(options: AnalyzeOptions) -> list[str | None]:
     single = [options.treatment, options.outcome, options.time, options.weights, options.cluster]
     single += [options.strata, options.test_after and options.test_after.rpartition("=")[0].strip()]
     single += [options.propensity if isinstance(options.propensity, str) else None]
     return [
         *single,
+        *(rule_columns(options.eligible) if options.eligible else ()),
         options.entry,
         options.exposure,
         *options.covariates,

@@ -72,6 +72,15 @@ def _chance(value: Any) -> Any:
     return float(value) if is_number else value
 
 
+def _listed(value: Any) -> Any:
+    """One value for each outcome, as the text that the command takes."""
+    if not isinstance(value, list | tuple):
+        return _text(value)
+    texts = ("none" if each is None else str(_text(each)) for each in value)
+    return ",".join(f'"{each}"' if "," in each and len(value) > 1 else each for each in texts)
+
+
+Listed = Annotated[str, BeforeValidator(_listed)]
 Text = Annotated[str, BeforeValidator(_text)]
 Names = Annotated[list[str], BeforeValidator(_names)]
 
@@ -169,17 +178,30 @@ class ForWhomOptions(Options):
 
 
 class AnalyzeOptions(EffectOptions, ForWhomOptions):
+    outcome: Listed = Field(
+        description="Column of the outcome: an amount or an event. Of several, the first leads."
+    )
+    better: Listed = Field(  # type: ignore[assignment]
+        description="Which way is better: lower or higher. One for all outcomes, or one each."
+    )
+    event: Listed | None = EffectOptions.model_fields["event"]  # type: ignore[assignment]
     treatment: Text = Field(description="Column of the treatment.")
     dose: bool = Field(False, description="The treatment is an amount, not a choice of arms.")
-    time: Text | None = Field(None, description="Column of follow-up time, for a time to event.")
+    eligible: str | None = Field(
+        None, description="Who may be in the study, as a rule: 'age >= 18 and nodes > 0'."
+    )
+    negative_controls: Names = Field(
+        [], description="Outcomes that the treatment cannot affect, as a check for bias."
+    )
+    time: Listed | None = Field(None, description="Column of follow-up time, for a time to event.")
     horizon: float | None = Field(None, gt=0, description="Count event-free time up to here.")
-    censored: Text | None = Field(
+    censored: Listed | None = Field(
         None, description="The outcome's value that means no event. Any others compete with it."
     )
-    entry: Text | None = Field(
+    entry: Listed | None = Field(
         None, description="Column of the time at which people came under observation."
     )
-    exposure: Text | None = Field(
+    exposure: Listed | None = Field(
         None, description="Column of time at risk, for an outcome that counts events."
     )
     treated_at_start: bool = Field(
@@ -204,6 +226,13 @@ class AnalyzeOptions(EffectOptions, ForWhomOptions):
     leave_out: Text | None = Field(
         None, description="COLUMN=VALUE: repeat the ranking's test without these people."
     )
+
+    @field_validator("better")
+    @classmethod
+    def _lower_or_higher(cls, value: str) -> str:
+        if not set(split_names(value) or [""]) <= {"lower", "higher"}:
+            raise ValueError("It should be 'lower' or 'higher'")
+        return value
 
     def also_read(self) -> list[str | re.Pattern | None]:
         """And whatever may show that rows are stretches of follow-up."""

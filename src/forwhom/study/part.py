@@ -55,6 +55,11 @@ def by_contrast(entries: Sequence[Entries], analysis: Analysis) -> Entries:
     return {**entries[0], "arms": dict(zip(arms, entries, strict=True))}
 
 
+def primary_only(part: Part) -> Part:
+    """The part, left out for any outcome but the first."""
+    return replace(part, applies=lambda analysis: analysis.is_primary and part.applies(analysis))
+
+
 def run_parts(parts: Sequence[Part], analysis: Analysis) -> Analysis:
     """The analysis with what each part `found`. A part may read what earlier ones did."""
     for part in parts:

@@ -12,6 +12,7 @@ from forwhom.report.participants import characteristics_table, participants_sect
 from forwhom.report.population import counts_by_arm
 from forwhom.study.analysis import Analysis
 from forwhom.study.part import Entries, Part
+from forwhom.study.withholding import has_few_events
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,9 +50,10 @@ def run(analysis: Analysis) -> Participants:
 
 def sections(found: Participants, analysis: Analysis) -> list[Section]:
     wording = analysis.wording
-    table = characteristics_table(
-        found.summaries, found.groups, found.is_weighted, wording.disclosure
-    )
+    summaries = list(found.summaries)
+    if has_few_events(analysis):  # with the total, the effect would give the count away
+        del summaries[len(analysis.sample.cohort.features.columns)]
+    table = characteristics_table(summaries, found.groups, found.is_weighted, wording.disclosure)
     return [participants_section(found.flow, table, wording)]
 
 

@@ -4,28 +4,24 @@ from forwhom.study import (
     adjustment,
     assumptions,
     averages,
+    controls,
     events,
     for_whom,
     groups,
     individual,
+    outcomes,
     participants,
     policies,
     responders,
     scans,
     sensitivity,
     shapes,
+    trust,
     variation,
 )
-from forwhom.study.part import Part
+from forwhom.study.part import Part, primary_only
 
-PARTS: tuple[Part, ...] = (
-    participants.PART,
-    averages.PART,
-    events.SURVIVAL,
-    events.RATES,
-    shapes.ARMS,
-    shapes.DOSE_RESPONSE,
-    adjustment.PART,
+_OF_THE_PRIMARY: tuple[Part, ...] = (
     individual.PART,
     for_whom.TOO_SMALL,
     for_whom.PART,
@@ -34,6 +30,19 @@ PARTS: tuple[Part, ...] = (
     responders.PART,
     scans.PART,
     policies.PART,
+    outcomes.PART,
+    adjustment.PART,
     sensitivity.PART,
+    controls.PART,
+    trust.PART,
     assumptions.PART,
+)
+PARTS: tuple[Part, ...] = (
+    participants.PART,
+    averages.PART,
+    events.SURVIVAL,
+    events.RATES,
+    shapes.ARMS,
+    shapes.DOSE_RESPONSE,
+    *map(primary_only, _OF_THE_PRIMARY),
 )

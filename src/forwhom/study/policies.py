@@ -168,6 +168,16 @@ def run(analysis: Analysis) -> Policies:
     return Policies(analysis, advice, analysis.split and _on_split(analysis.stage, choice))
 
 
+def recommended_arms(found: Policies, sample: Sample) -> np.ndarray | None:
+    """What the recommended rule gives each of these people, if there is one."""
+    if found.advice is None or (name := found.advice.comparison.recommended) is None:
+        return None
+    cohort = sample.cohort
+    if name == OWN_RULE:
+        return _follow(found.analysis.options.rule, cohort, cohort)
+    return found.assign(name, cohort.features)
+
+
 def _choice(analysis: Analysis) -> Choice:
     cohort, options = analysis.sample.cohort, analysis.options
     return Choice(

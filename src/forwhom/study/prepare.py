@@ -110,8 +110,12 @@ def adjust(
     options: AnalyzeOptions,
     learners: Learners | None = None,
     cohort: Cohort | None = None,
+    like: Scorer | None = None,
 ) -> Adjusted:
-    """Cross-fit everyone's scores. Only a stated target of "all" keeps people without overlap."""
+    """Cross-fit everyone's scores. Only a stated target of "all" keeps people without overlap.
+
+    `like` is the scorer of another outcome in the same people, whose model of treatment may serve.
+    """
     cohort, learners = cohort or cohort_of(table, options), learners or Learners()
     features = cohort.features
     chosen = choose_columns(features.names, options.modifiers or ["all"], (), ())
@@ -124,6 +128,7 @@ def adjust(
         learners,
         derive(options.seed, "everyone"),
         options.jobs,
+        like=like,
         target=options.target or "all",
         never_taken=choose_columns(features.names, options.never_taken, (), ())
         if options.never_taken

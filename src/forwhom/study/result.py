@@ -14,11 +14,13 @@ from forwhom.adjust.risk import Risk
 from forwhom.core.errors import InputError
 from forwhom.core.estimate import Estimate
 from forwhom.core.result import Result
+from forwhom.effects.negative_controls import NegativeControls
 from forwhom.report import framing
 from forwhom.report.blocks import Report
 from forwhom.study.analysis import Analysis
 from forwhom.study.groups import Groups
 from forwhom.study.options import AnalyzeOptions
+from forwhom.study.outcomes import own_entries
 from forwhom.study.part import entries_of, sections_of
 from forwhom.study.parts import PARTS
 from forwhom.study.policies import Policies
@@ -31,6 +33,7 @@ from forwhom.study.shapes import Shapes
 from forwhom.study.stage import Stage
 from forwhom.study.study_file import StudyFile
 from forwhom.study.variation import Variation
+from forwhom.study.withholding import safe_entries, safe_sections
 from forwhom.subgroups.variation import Subgroup
 
 
@@ -74,7 +77,8 @@ class Study(Published):
 
     @property
     def comparisons(self) -> tuple[Comparison, ...]:
-        found = (self.analysis.found[each.name] for each in fields(Comparison))
+        absent = (None,) * self.analysis.n_contrasts
+        found = (self.analysis.found[each.name] or absent for each in fields(Comparison))
         return tuple(map(Comparison, *found, strict=True))
 
     @property
@@ -106,6 +110,16 @@ class Study(Published):
     def rate(self) -> Rates | None:
         """For counts over exposure: each arm's rate, with their difference and ratio."""
         return found[0] if (found := self.analysis.found["rates"]) else None
+
+    @property
+    def outcomes(self) -> dict[str, Study]:
+        """Each outcome's study, by name. Only the first was searched for subgroups."""
+        others = {name: Study(self.source, each) for name, each in self.analysis.others.items()}
+        return {self.options.outcome: self, **others}
+
+    @property
+    def negative_controls(self) -> NegativeControls | None:
+        return self.analysis.found["controls"]
 
     @property
     def policies(self) -> Policies | None:
@@ -153,6 +167,8 @@ class Study(Published):
     @cached_property
     def model(self) -> Any:
         """The model of individual effects, fitted on everyone analysed."""
+        if not self.analysis.is_primary:
+            raise InputError("Only the first outcome has a model. List this one first.")
         if self.too_small:
             raise InputError(
                 f"This study has {self.too_small}, too few for a model of individual effects. "
@@ -176,7 +192,17 @@ class Study(Published):
     def report(self) -> Report:
         wording = self.analysis.wording
         facts = framing.facts(self.adjusted.described, self.n, wording)
-        return Report(wording.question, sections_of(PARTS, self.analysis), facts)
+        sections = safe_sections(sections_of(PARTS, self.analysis), self.analysis)
+        return Report(wording.question, sections, facts)
 
     def to_dict(self) -> dict[str, Any]:
-        return entries_of(PARTS, self.analysis)
+        primary = self.analysis
+
+        def entries(name: str, own: Analysis) -> dict[str, Any]:
+            found = entries_of(PARTS, own)
+            if several := primary.found["outcomes"]:
+                found |= own_entries(several, name, primary)
+            return safe_entries(found, own)
+
+        each = {name: entries(name, own) for name, own in primary.outcomes.items()}
+        return each[self.options.outcome] | ({"outcomes": each} if primary.others else {})

@@ -38,7 +38,7 @@ class HiddenConfounding(Result):
         }
 
     def sections(self, wording: Wording) -> list[Section]:
-        return [report.section(self.result, self.randomised, wording)]
+        return [] if self.randomised else [report.section(self.result, wording)]
 
 
 def run(analysis: Analysis, benchmarks: bool = True) -> HiddenConfounding:
