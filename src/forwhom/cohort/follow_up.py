@@ -84,15 +84,16 @@ def read_moments(
     Returns the positions of the rows that have a time, those times, and what was known by them.
     Rows without an identifier are different people, and without a time column they are at `entry`.
     """
-    absent = {role: None for role in ("id", "origin") if getattr(roles, role) not in table.columns}
-    roles = replace(roles, start=roles.start or (None if roles.visit else "start"), **absent)
+    person, origin = (name if name in table.columns else None for name in (roles.id, roles.origin))
+    begins = roles.begins or "start"
+    roles = replace(roles, id=person, origin=origin, start=None if roles.visit else begins)
     subject = _subjects(table, roles)
     subject = np.where(subject < 0, len(table) + np.arange(len(table)), subject)
     start = np.full(len(table), entry)
-    if roles.begins in table.columns and len(np.unique(subject)) < len(table):
-        start = _times(table, roles.begins, roles, subject)
-    elif roles.begins in table.columns:  # a lone date does not say when follow-up began
-        start = time_since(table, roles.begins, roles.origin)
+    if begins in table.columns and len(np.unique(subject)) < len(table):
+        start = _times(table, begins, roles, subject)
+    elif begins in table.columns:  # a lone date does not say when follow-up began
+        start = time_since(table, begins, roles.origin)
     rows = np.flatnonzero(~np.isnan(start))
     rows, features = _known_by_then(features, roles, rows, subject, start)
     return rows, start[rows].clip(min=min(entry, 0)), features

@@ -53,7 +53,8 @@ class SpellRoles:
         if "start" in given and "visit" in given:
             raise InputError("Give --start for start-stop rows or --visit for visits, not both.")
         usual = ["id"] if "visit" in given else ["id", "start"]
-        roles = cls(**{name: name for name in usual if name in columns} | given)
+        chosen: dict[str, Any] = {name: name for name in usual if name in columns} | given
+        roles = cls(**chosen)
         if roles.visit and not roles.id:
             raise InputError("--visit needs --id, the column that says whose visit each row is.")
         return roles

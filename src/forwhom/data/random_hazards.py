@@ -80,8 +80,8 @@ def random_hazard(seed: int, n: int | None = None) -> RandomHazard:
     People have one to six visits, at which some covariates change, and drop out at random.
     """
     rng = generator(seed, "hazard")
-    size, p, n_visits = rng.choice([2000, 5000]), rng.integers(6, 21), rng.choice([1, 3, 6])
-    n = n or int(size)
+    size, p = int(rng.choice([2000, 5000])), int(rng.integers(6, 21))
+    n, n_visits = n or size, int(rng.choice([1, 3, 6]))
     table, x = random_covariates(rng, n * n_visits + _POINTS, p)
     person = np.r_[np.tile(np.arange(n), n_visits), n * n_visits + np.arange(_POINTS)]
     for j in np.flatnonzero(rng.random(p) < 0.4):  # these stay as they were at the first visit
@@ -103,7 +103,7 @@ def _log_hazard(
     baseline = rng.uniform(-0.3, 0.5) * standardised(np.log(_TIMES + 0.3)) + wave
     terms: list[Term] = [
         (np.ones(len(x)), np.log(rng.uniform(0.08, 0.3)) + baseline),
-        (rng.uniform(0.2, 0.5) * random_function(rng, x, rng.integers(1, 4), paired=0), 1.0),
+        (rng.uniform(0.2, 0.5) * random_function(rng, x, int(rng.integers(1, 4)), paired=0), 1.0),
     ]
     for kind in interactions:
         by_row, by_time = INTERACTIONS[kind](rng, x)
