@@ -1,12 +1,10 @@
 """The options of `forwhom hazard`. Nothing heavy is imported, so that `--help` is instant."""
 
-import re
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
 from forwhom.study.options import Names, Options, Text, split_names
-lazy from forwhom.files.columns import ID_NAME
 
 
 def _numbers(value: Any) -> Any:
@@ -45,12 +43,6 @@ class SpellOptions(Options):
     censored: Text | None = Field(
         None, description="The value that means no event, unless it is 0. Others are competing."
     )
-    repeats: Literal["drop", "keep"] | None = Field(
-        None, description="Drop rows that are exact copies, or keep every row as a person."
-    )
-
-    def also_read(self) -> list[str | re.Pattern | None]:
-        return ["all" if self.repeats == "drop" else None if self.id else ID_NAME]
 
 
 class HazardOptions(SpellOptions):

@@ -58,7 +58,7 @@ def _cuts(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {_text(name): _names(cuts) for name, cuts in value.items()}
     found: dict[str, list[str]] = {}
-    for entry in (part for text in _names(value) for part in split_names(text)):
+    for entry in (part for text in _names(value) for part in split_names(str(text))):
         name, _, cut = (each.strip() for each in entry.rpartition("="))
         if not name and not found:
             raise ValueError("Write it as COLUMN=A,B")
@@ -98,6 +98,9 @@ class Options(Reading):
     weights: Text | None = Field(None, description="Column of sampling weights.")
     cluster: Text | None = Field(None, description="Column of clusters, such as hospitals.")
     strata: Text | None = Field(None, description="Column of a survey's strata.")
+    repeats: Literal["drop", "keep"] | None = Field(
+        None, description="Drop rows that are exact copies, or keep every row as a person."
+    )
     min_cell: int = Field(11, ge=0, description="The smallest count of people that is shown.")
     seed: int = Field(0, ge=0, description="The same seed gives the same numbers.")
     jobs: int = Field(-1, description="Threads to use, or -1 for every core.")
@@ -118,6 +121,11 @@ class Options(Reading):
     @classmethod
     def _as_texts(cls, value: Any) -> Any:
         return _names([value] if isinstance(value, str) else value)
+
+    def also_read(self) -> list[str | re.Pattern | None]:
+        """Whatever may tell people apart. An exact copy is one in every column of the file."""
+        id = getattr(self, "id", None)
+        return [id, "all" if self.repeats == "drop" else None if id else ID_NAME]
 
     def kind_of(self, name: str) -> Literal["number", "category", "text"] | None:
         """As the names of people and places, 007 and 7 differ."""
@@ -141,13 +149,6 @@ class EffectOptions(Options):
         None, description="The outcome's value that means the event, unless it is 1, true or yes."
     )
     id: Text | None = Field(None, description="Column that says whose row it is.")
-    repeats: Literal["drop", "keep"] | None = Field(
-        None, description="Drop rows that are exact copies, or keep every row as a person."
-    )
-
-    def also_read(self) -> list[str | re.Pattern | None]:
-        """Whatever may tell people apart. An exact copy is one in every column of the file."""
-        return [self.id, "all" if self.repeats == "drop" else None if self.id else ID_NAME]
 
 
 class ForWhomOptions(Options):
