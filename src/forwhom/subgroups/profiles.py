@@ -198,7 +198,8 @@ def effect_quintiles(
     """
     check_row_order(scores=scores, X=X, predicted=predicted, folds=folds)
     weights = scores.design.weights
-    benefit = np.asarray(predicted, float) * (1 if better is None else scores.benefit_sign(better))
+    predicted = np.asarray(predicted, float)
+    benefit = predicted * (1 if better is None else scores.benefit_sign(better))
     fifths = by_rank("Predicted benefit", FIFTHS, -benefit, np.asarray(folds), weights, seed)
     ranked = fifths.codes >= 0
     codes, weights, features = fifths.codes[ranked], weights[ranked], Features.of(X)
