@@ -185,6 +185,12 @@ def test_a_branch_that_leads_nowhere_never_reaches_a_kernel(field, path):
         fw.load(path)
 
 
+def test_a_hazards_step_outside_the_columns_is_refused():
+    model = fw.load(STORED / "0.1" / "hazard.fw").models_[0]
+    with pytest.raises(ValueError, match="outside the columns"):
+        stored_types.build("LogHazard", vars(model) | {"boxes": model.boxes + 10**6})
+
+
 def test_an_edited_file_is_refused(path):
     rewrite(path, lambda text: text.replace("East", "Past"), checksum=False)
     with pytest.raises(InputError, match=r"altered.*checksum"):

@@ -24,6 +24,13 @@ class LogHazard:
     gains: np.ndarray
     surfaces: tuple[Surface, ...] = ()
 
+    def check_stored(self) -> None:
+        """The kernels check no index, so boxes from a faulty file must not get as far as them."""
+        largest = np.array([len(self.binning.sizes), kernel.ANY, kernel.ANY])
+        fits = self.boxes.shape[::2] == (len(self.steps), 3) and self.boxes.shape[1] >= 2
+        if not fits or ((self.boxes < 0) | (self.boxes > largest)).any():
+            raise ValueError("a step of its hazard lies outside the columns")
+
     @classmethod
     def additive(cls, binning: Binning, curves: np.ndarray, gains: np.ndarray) -> LogHazard:
         return cls(binning, curves, np.empty((0, 2, 3), np.int32), np.empty(0), gains)
