@@ -13,7 +13,7 @@ from forwhom.effects.bias import steering
 from forwhom.effects.stacking import CrossFit, Members, Opinions
 
 # Where the data cannot tell the members apart, their shares stay near these proportions.
-PRIOR = {"constant": 0.3, "splines": 1.0, "additive": 1.0, "forest": 0.3}
+PRIOR = {"constant": 0.3, "splines": 1.0, "additive": 1.0, "forest": 1.0}
 # The share of the loss that is the members' own, not the blend's. It keeps two wild members from
 # being rewarded for cancelling each other (Q-aggregation).
 OWN_LOSS = 0.5

@@ -12,6 +12,7 @@ from forwhom.adjust.scores import Contrast
 from forwhom.cohort.bins import Bins
 from forwhom.core.parallel import parallel_map
 from forwhom.core.seeds import derive, generator
+from forwhom.core.weighted import standardise
 from forwhom.data.features import Column, Features
 from forwhom.effects.additive import Additive, bases_of, fit_additive
 from forwhom.effects.members import Evidence, SplineMember, Standardiser
@@ -79,7 +80,7 @@ class CrossFit:
         self.features, self.design, self.seed, self.n_jobs = features, scores.design, seed, n_jobs
         self.folds = np.unique(scores.folds, return_inverse=True)[1]
         self.evidence, self.unit = Evidence.of(scores)
-        self.sampling = self.evidence.weights
+        self.sampling, self.is_risk = self.evidence.weights, scores.is_risk
         # In random order, the first so many rows are a fair sample.
         self.order = generator(seed, "order").permutation(np.flatnonzero(self.sampling))
         self.binned = Binned.of(features)
@@ -123,8 +124,11 @@ class CrossFit:
 
     def _weigh_by_precision(self) -> None:
         """The noise is an additive function of the modifiers and of the expected outcome."""
+        if self.is_risk:  # the least noisy people are then those with the least room for an effect
+            return
         evidence, rows = self.evidence, self._training(None)
-        expected = (evidence.outcome - evidence.y)[:, None]
+        # Rounded, so that the last digits of like people's expectations cannot change the bins.
+        expected = standardise(evidence.outcome - evidence.y, self.sampling)[2].round(2)[:, None]
         level = Binned.of(Features((Column("expected", "expected"),), expected))
         codes = np.vstack([level.codes, self.binned.codes])
         squares = evidence.errors**2 / (np.average(evidence.errors**2, weights=self.sampling) or 1)
