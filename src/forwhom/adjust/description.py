@@ -9,7 +9,7 @@ from forwhom.cohort.cohort import Cohort, Outcome, Treatment
 from forwhom.cohort.rules import as_levels_if_few
 from forwhom.data.features import Column, Features
 
-SKEWED = 2.0  # Beyond this skewness a mean describes few people, and may all but show an outlier.
+SKEWED = 1.5  # Beyond this skewness a mean describes few people, and may all but show an outlier.
 MOST_CORRELATED_CELLS = 3_000_000
 
 

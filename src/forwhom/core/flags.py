@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-SWITCHES = {"dose", "overwrite", "treated-at-start"}  # the flags that take no value
+SWITCHES = {"dose", "each-learner", "overwrite", "treated-at-start"}  # the flags that take no value
 _ONLY_IN_THE_COMMAND = {"data", "help", "save-model", "scheduler"}
 # A word after a flag is its value, unless it is one of these, with which a sentence goes on.
 _PROSE = (

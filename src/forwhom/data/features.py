@@ -1,5 +1,6 @@
 """Covariates, checked and encoded once: one float matrix, and what each of its columns means."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
@@ -22,6 +23,9 @@ from forwhom.files.columns import (
 )
 from forwhom.files.limits import check_levels, check_size
 from forwhom.files.spelling import spelling_key
+
+_RANGE = re.compile(r"([<>≤≥]?=?)[\s\[(]*(\d+\.?\d*)(?:\s*(?:[-–+]|to).*)?")
+_SIDES = {"<": -1, "≤": -1, ">": 1}
 
 
 @dataclass(frozen=True)
@@ -163,9 +167,20 @@ def _describe(series: pd.Series, categorical: bool) -> tuple[Column, np.ndarray]
         return Column(name, label, span=_span(values)), values
     present = series.array if series.dtype == "category" else pd.Categorical(series)
     check_levels(name, len(present.categories))
+    present = present if present.ordered else _ranges_in_order(present)
     levels = tuple(level_text(level) for level in present.categories.tolist())
     column = Column(name, label, levels, bool(present.ordered), codes=codes)
     return column, np.append(np.arange(len(levels)), np.nan)[present.codes]
+
+
+def _ranges_in_order(values: pd.Categorical) -> pd.Categorical:
+    """Levels such as <=20, 20-50 and >50, which the alphabet would put in another order."""
+    found = [_RANGE.fullmatch(str(level)) for level in values.categories]
+    keys = [(float(each[2]), _SIDES.get(each[1][:1], 0)) for each in found if each]
+    if len(keys) < len(found):
+        return values
+    order = sorted(range(len(keys)), key=keys.__getitem__)
+    return values.reorder_categories(values.categories[order])
 
 
 def _span(values: np.ndarray) -> tuple[float, float] | None:

@@ -1,5 +1,6 @@
 """Whether like could be compared with like: overlap, balance and the covariates' correlations."""
 
+from collections.abc import Sequence
 from functools import singledispatch
 from typing import Any
 
@@ -9,10 +10,11 @@ from matplotlib.axes import Axes
 
 from forwhom.adjust.balance import BALANCED, Balance
 from forwhom.adjust.overlap import ArmOverlap, DoseOverlap
+from forwhom.core.estimate import Estimate
 from forwhom.report import style
 from forwhom.report.balance import love_figure
 from forwhom.report.blocks import Block, Figure, Folded, Paragraph, Section, Table
-from forwhom.report.numbers import listing, number, percent
+from forwhom.report.numbers import interval, listing, number, percent
 from forwhom.report.plots import draws
 from forwhom.report.population import NEXT_TO_NONE
 from forwhom.report.wording import NEUTRAL, Wording
@@ -56,11 +58,11 @@ def _chance_of(names: tuple[str, ...], arm: int) -> str:
 
 
 def adjustment_section(
-    overlap: list[Block], balance: Balance, figures: list[Figure], is_trial: bool, wording: Wording
+    overlap: list[Block], balance: Balance, detail: list[Block], is_trial: bool, wording: Wording
 ) -> Section:
     shown = balance.without_rare(wording.disclosure.min_cell)
     paper: list[Block] = [each for each in overlap if not isinstance(each, Figure)]
-    more: list[Block] = [*(each for each in overlap if isinstance(each, Figure)), *figures]
+    more: list[Block] = [*(each for each in overlap if isinstance(each, Figure)), *detail]
     if shown.terms and not is_trial:
         paper += [_balance_paragraph(shown, wording), love_figure(balance, wording)]
     if withheld := balance.withheld_covariates(wording.disclosure.min_cell):
@@ -126,6 +128,15 @@ def _dose_blocks(
 
 def _poor(warning: str) -> list[Block]:
     return [Paragraph(f"{warning} {NEXT_TO_NONE}", "Overlap is poor.", "warning")] * bool(warning)
+
+
+def auroc_notes(aurocs: Sequence[Estimate], wording: Wording) -> list[Block]:
+    areas = listing(interval(e, 2) + wording.for_arm(k) for k, e in enumerate(aurocs, start=1))
+    text = (
+        f"The propensity score's AUROC is {areas}. Near 0.5 the arms were alike to begin with, and "
+        "near 1 they barely overlap. Judge the model by the balance that it gives, not by this."
+    )
+    return [Paragraph(text)] if aurocs else []
 
 
 def _balance_paragraph(balance: Balance, wording: Wording) -> Paragraph:

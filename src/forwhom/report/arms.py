@@ -58,7 +58,10 @@ def section(result: ArmComparison, wording: Wording) -> Section:
 
 
 def _verdict(result: ArmComparison, wording: Wording) -> str:
-    names, pairs = wording.arms, result.clear_pairs(wording.benefit_sign)
-    clear = [f"{names[better]} does better than {names[worse]}" for better, worse in pairs]
-    found = listing(clear, most=4) if clear else "no arm is shown to do better than another"
+    beaten: dict[str, list[str]] = {}
+    for better, worse in result.clear_pairs(wording.benefit_sign):
+        beaten.setdefault(wording.arms[better], []).append(wording.arms[worse])
+    ranked = sorted(beaten.items(), key=lambda pair: -len(pair[1]))
+    clear = [f"{arm} does better than {listing(others)}" for arm, others in ranked]
+    found = "; ".join(clear) if clear else "no arm is shown to do better than another"
     return f"Allowing for the number of comparisons, {found}."

@@ -40,7 +40,7 @@ def average_section(
     if averages[0].effect.means:
         blocks.append(_levels_table(pairs, wording))
     blocks.append(_table(pairs, wording))
-    answers = [(_answer if len(pairs) == 1 else _headline)(*pair) for pair in pairs]
+    answers = [_answer(*pairs[0]) if len(pairs) == 1 else _headline_of_several(pairs, wording)]
     return Section("average", "Average effect", blocks, answers + caveats, methods, Question.WORKS)
 
 
@@ -54,6 +54,14 @@ def _headline(averages: Averages, wording: Wording) -> str:
     among = "On average" if whose == "everyone" else f"Among {whose}"
     change = f"{among}, {wording.comparison} {wording.change(adjusted)}"
     return f"{change}: on this outcome, {wording.verdict(adjusted)}."
+
+
+def _headline_of_several(pairs: list[tuple[Averages, Wording]], wording: Wording) -> str:
+    whose = _whose(*pairs[0])
+    among = "On average" if whose == "everyone" else f"Among {whose}"
+    effects = ((each.effect.adjusted, words) for each, words in pairs)
+    changes = "; ".join(f"{w.treated} {w.change(e)}, {w.verdict(e)}" for e, w in effects)
+    return f"{among}, and set against {wording.control}: {changes}."
 
 
 def _answer(averages: Averages, wording: Wording) -> str:

@@ -23,7 +23,7 @@ _ITEMS = {
     13: ("Flow of people", "participants people follow-up", "Steps before this file was made"),
     14: ("Who they were", "participants follow-up", ""),
     15: ("Outcomes seen", "participants survival follow-up", ""),
-    16: ("Main estimates", "average people survival risk hazard-ratios", ""),
+    16: ("Main estimates", "average people survival risks rates hazard-ratios", ""),
     17: ("Further analyses", "for-whom policies outcomes sensitivity performance", ""),
     18: ("Main findings", "answers", "How they bear on the aims"),
     19: ("Limits", "trust assumptions limits", "The likely direction and size of each bias"),

@@ -20,7 +20,7 @@ def individual_section(
     title, shown = "Individual effects", effects * wording.scale
     if np.ptp(effects, axis=0).max() <= 0.01 * abs(effects).max():
         text = "The model found no pattern worth keeping, and gives everyone about the same effect."
-        return Section("individual", title, [Paragraph(text)])
+        return Section("individual", title, [Paragraph(text)], detail=True)
     ranges = (_range(each, weights, wording, k) for k, each in enumerate(shown.T, start=1))
     text = (
         "The model estimates the average effect among people like each person, without using that "
@@ -54,7 +54,7 @@ def individual_section(
                 style.rows_height(len(shares), 0.19),
             )
         )
-    return Section("individual", title, blocks)
+    return Section("individual", title, blocks, detail=True)
 
 
 def _range(effects: np.ndarray, weights: np.ndarray, wording: Wording, arm: int) -> str:

@@ -1,11 +1,13 @@
 """Who was studied: the flow of participants, and Table 1."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from forwhom.adjust.description import Summary
+from forwhom.adjust.description import Summary, summarise_cohort
+from forwhom.cohort.cohort import Cohort
 from forwhom.report.blocks import Block, Paragraph, Section, Table
 from forwhom.report.disclosure import HIDDEN, Disclosure
 from forwhom.report.flow import Flow, flow_figure, flow_sentences
@@ -50,6 +52,20 @@ def characteristics_table(
     return Table("characteristics", "Characteristics of the participants", frame, note)
 
 
+def covariates_table(
+    cohort: Cohort,
+    group: np.ndarray,
+    groups: Sequence[str],
+    names: tuple[str, str],
+    wording: Wording,
+) -> Table:
+    """For the supplement: the covariates by any grouping. `names` are its id and its caption."""
+    summaries = summarise_cohort(cohort, group, len(groups), wording.outcome)
+    covariates, is_weighted = summaries[: len(cohort.features.columns)], cohort.design.is_weighted
+    table = characteristics_table(covariates, groups, is_weighted, wording.disclosure)
+    return replace(table, id=names[0], caption=names[1], folded=True)
+
+
 def _distinct(headings: list[str]) -> list[str]:
     return [f"{each} " if each in headings[:k] else each for k, each in enumerate(headings)]
 
@@ -70,10 +86,12 @@ def _typical(summary: Summary) -> list[str]:
     if summary.quartiles is None:
         places = decimals_for(summary.deviations[-1] or summary.means[-1])
         moments = zip(summary.means, summary.deviations, strict=True)
-        return [f"{number(mean, places)} ({number(sd, places)})" for mean, sd in moments]
+        texts = [f"{number(mean, places)} ({number(sd, places)})" for mean, sd in moments]
+        is_year = 1850 < summary.means[-1] < 2100 and summary.deviations[-1] < 40
+        return [text.replace(",", "") for text in texts] if is_year else texts
     places = decimals_for(abs(summary.quartiles[-1]).max(), 2)
-    texts = ([number(value, places) for value in each] for each in summary.quartiles)
-    return [f"{median} [{low} to {high}]" for low, median, high in texts]
+    cuts = ([number(value, places) for value in each] for each in summary.quartiles)
+    return [f"{median} [{low} to {high}]" for low, median, high in cuts]
 
 
 def _level_rows(summary: Summary, shown: slice, disclosure: Disclosure) -> list[list[str]]:

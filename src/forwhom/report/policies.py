@@ -145,7 +145,8 @@ def section(
         "rule's doubly robust value exceeded that of every untargeted policy, allowing for the "
         "search."
     ]
-    return Section("policies", TITLE, blocks, [answer], methods, Question.WHOM_TO_TREAT)
+    is_detail = result.recommended is None  # then the answer says it all
+    return Section("policies", TITLE, blocks, [answer], methods, Question.WHOM_TO_TREAT, is_detail)
 
 
 def trees_section(

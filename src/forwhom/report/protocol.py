@@ -4,12 +4,17 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from forwhom.report.blocks import Block, Paragraph, Question, Section, Table
+from forwhom.report.blocks import Block, Paragraph, Section, Table
 from forwhom.report.hazard_terms import Terms
 from forwhom.report.numbers import listing
 from forwhom.report.wording import Wording
 from forwhom.strategies.scorer import N_FOLDS, StrategyScorer
 from forwhom.strategies.strategy import Strategy
+
+CAVEAT = (
+    "These are effects only if the covariates hold everything that influenced both each decision "
+    "about treatment and the outcome, which no analysis can confirm."
+)
 
 
 class TrialWording(Wording):
@@ -145,8 +150,4 @@ def assumptions(protocol: Protocol) -> Section:
     }
     blocks: list[Block] = [Paragraph("The estimates are causal effects only if all of these hold.")]
     blocks += [Paragraph(text, lead) for lead, text in assumed.items()]
-    caveat = (
-        "These are effects only if the covariates hold everything that influenced both each "
-        "decision about treatment and the outcome, which no analysis can confirm."
-    )
-    return Section("assumptions", "Assumptions", blocks, [caveat], (), Question.TRUST)
+    return Section("assumptions", "Assumptions", blocks, detail=True)

@@ -60,6 +60,7 @@ def sections(part: Any, main: str, wording: Wording) -> list[Section]:
         *uplift_blocks(part.uplift, wording),
         *_risk_blocks(part, wording),
         *explanation.blocks(part.explanation, confirmed, wording),
+        *_by_learner_tables(part, wording),
         *stress_blocks(part, wording),
     ]
     methods = [
@@ -69,7 +70,9 @@ def sections(part: Any, main: str, wording: Wording) -> list[Section]:
         "compared on the confirmation people by the doubly robust Qini, corrected for their "
         "number. The stack was explained by sampled Shapley values."
     ]
-    return [Section("responders", wording.titled("Who responds?"), blocks, [], methods)]
+    return [
+        Section("responders", wording.titled("Who responds?"), blocks, [], methods, detail=True)
+    ]
 
 
 def _learner_blocks(part: Any, main: str, confirmed: bool, wording: Wording) -> list[Block]:
@@ -132,6 +135,22 @@ def _learner_blocks(part: Any, main: str, confirmed: bool, wording: Wording) -> 
         style.rows_height(size),
     )
     return [*blocks, agreement]
+
+
+def _by_learner_tables(part: Any, wording: Wording) -> list[Block]:
+    if not part.by_learner:
+        return []
+    areas = [
+        {"Learner": name, **{f"AUUC, {form} (95% CI)": each for form, each in uplift.auuc.items()}}
+        for name, (uplift, _) in part.by_learner.items()
+    ]
+    shares = pd.DataFrame({name: each.importance for name, (_, each) in part.by_learner.items()})
+    shares = (shares * wording.scale).rename(index=part.labels).reset_index(names="Covariate")
+    return [
+        Heading("Each learner"),
+        Table("uplift-by-learner", "Area under each learner's uplift curves", pd.DataFrame(areas)),
+        Table("shapley-by-learner", "Mean absolute Shapley value, by learner", shares),
+    ]
 
 
 def _risk_blocks(part: Any, wording: Wording) -> list[Block]:

@@ -8,9 +8,10 @@ from forwhom.adjust.comparison import PropensityComparison
 from forwhom.cohort.cohort import Cohort
 from forwhom.core.estimate import Estimate
 from forwhom.report.balance import comparison_blocks
-from forwhom.report.blocks import Block, Paragraph, Report, Section, Table
+from forwhom.report.blocks import Block, Paragraph, Question, Report, Section, Table
 from forwhom.report.framing import CAVEAT
 from forwhom.report.numbers import listing
+from forwhom.report.participants import covariates_table
 from forwhom.report.wording import Wording
 
 _ASSUMPTION = (
@@ -52,6 +53,10 @@ def people_section(studies: Sequence[tuple[Cohort, Estimate, Wording]]) -> Secti
         Paragraph(f"{covariates}.", "Adjusted for:"),
         Paragraph(_ASSUMPTION, "What must hold."),
     ]
+    for own, _, words in studies:
+        names = (f"characteristics-{words.treatment}", f"The covariates, by {words.treatment}")
+        arm = own.treatment.values.astype(int)
+        blocks.append(covariates_table(own.as_listed(), arm, words.arms, names, words))
     methods = [
         "Effects were estimated by augmented inverse probability weighting with cross-fitted "
         f"models, adjusting for {covariates}.",
@@ -65,7 +70,9 @@ def people_section(studies: Sequence[tuple[Cohort, Estimate, Wording]]) -> Secti
         f"on this outcome, {wording.verdict(average)}."
         for _, average, wording in studies
     ]
-    return Section("people", "People and average effects", blocks, [*answers, CAVEAT], methods)
+    return Section(
+        "people", "People and average effects", blocks, [*answers, CAVEAT], methods, Question.WORKS
+    )
 
 
 def adjustment_section(comparison: PropensityComparison, wording: Wording) -> Section:

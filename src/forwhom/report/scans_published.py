@@ -11,7 +11,7 @@ from matplotlib.patches import Circle
 from forwhom.cohort.rules import Rule
 from forwhom.core.estimate import Estimate
 from forwhom.report import style
-from forwhom.report.blocks import Block, Figure, Paragraph, Section, Table
+from forwhom.report.blocks import Block, Figure, Paragraph, Question, Section, Table
 from forwhom.report.disclosure import HIDDEN, Disclosure
 from forwhom.report.numbers import listing, number, p_phrase, p_value, percent
 from forwhom.report.wording import Wording
@@ -99,7 +99,7 @@ def published_section(
         "robust effect was estimated on the rest."
     )
     title = "Unusual outcomes among the treated"
-    return Section(name, title, blocks, _answers(findings, wording), [methods])
+    return Section(name, title, blocks, _answers(findings, wording), [methods], Question.FOR_WHOM)
 
 
 def _outcomes(towards: str) -> str:

@@ -11,6 +11,7 @@ from forwhom.report.blocks import Block, Figure, Paragraph, Question, Section, T
 from forwhom.report.numbers import listing, percent
 from forwhom.report.plots import draws
 from forwhom.report.protocol import Protocol
+from forwhom.report.trust import Check
 from forwhom.strategies.risks import StrategyCurves
 from forwhom.strategies.support import Support
 
@@ -76,6 +77,13 @@ def section(protocol: Protocol, curves: StrategyCurves) -> Section:
         ),
     ]
     return Section("support", "Who speaks for each strategy?", blocks, concerns, (), Question.TRUST)
+
+
+def check(protocol: Protocol) -> Check:
+    name, supports = "People who keep to each strategy", protocol.scorer.support[:-1]
+    if concerns := [c for each in supports for c in _concerns(each, protocol)]:
+        return Check(name, "Limited", " ".join(concerns), "a strategy is poorly supported")
+    return Check(name, "Good", "They are enough, and weighting makes them like the others.")
 
 
 def entries(protocol: Protocol) -> dict[str, Any]:

@@ -14,12 +14,11 @@ from forwhom.core.estimate import Estimate
 from forwhom.effects.negative_controls import NegativeControls
 from forwhom.effects.sensitivity import Sensitivity
 from forwhom.report.blocks import Block, Question, Section, Table
-from forwhom.report.framing import CAVEAT
 from forwhom.report.numbers import decimals_for, listing, number, p_phrase
 from forwhom.report.population import population
 from forwhom.report.wording import Wording
 
-_TRIAL = "The findings rest on the treatment having been assigned at random, as stated."
+TRIAL = "The findings rest on the treatment having been assigned at random, as stated."
 
 
 class Check(NamedTuple):
@@ -31,9 +30,9 @@ class Check(NamedTuple):
     concern: str = ""
 
 
-def section(checks: Sequence[Check], is_trial: bool, more: Sequence[Block] = ()) -> Section:
+def section(checks: Sequence[Check], caveat: str, more: Sequence[Block] = ()) -> Section:
     frame = pd.DataFrame([each[:3] for each in checks], columns=["Check", "Verdict", "Why"])
-    answers = [_TRIAL if is_trial else CAVEAT]
+    answers = [caveat]
     if concerns := [each.concern for each in checks if each.concern]:
         answers.append(f"Be wary: {'; '.join(concerns)}.")
     else:

@@ -86,6 +86,8 @@ class Wording:
         name, unit = split_unit(outcome.label)
         if outcome.event is not None:
             name, unit = _event_name(outcome, outcome.event), _time_unit(outcome.time_label or "")
+        if outcome.time is not None:
+            unit = unit or "time units"
         if outcome.exposure is not None:
             per = _time_unit(outcome.time_label or "").removesuffix("s")
             unit = f"per person-{per}" if per else f"per unit of {outcome.time_label}"
@@ -178,7 +180,7 @@ class Wording:
     @property
     def measure(self) -> str:
         """What is affected: "risk of stroke", "mean weight" or "time free of stroke"."""
-        until = f" up to {self.moment(self.horizon)}" if self.horizon else ""
+        until = f" in the first {self.moment(self.horizon)}" if self.horizon else ""
         return self.terms.measure[self.is_good].format(outcome=self.outcome, until=until)
 
     def moment(self, time: float) -> str:

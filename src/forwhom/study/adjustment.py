@@ -7,6 +7,8 @@ import pandas as pd
 from forwhom.adjust.balance import Balance, rate_in_place
 from forwhom.adjust.description import cohort_correlations
 from forwhom.adjust.places import Place
+from forwhom.core.estimate import Estimate
+from forwhom.effects.risk import auroc
 from forwhom.report import adjustment, covariates, population
 from forwhom.report.blocks import Section
 from forwhom.report.disclosure import Count
@@ -18,6 +20,7 @@ from forwhom.study.part import Entries, Part
 class Adjustment:
     balance: Balance
     correlations: pd.DataFrame
+    aurocs: tuple[Estimate, ...]  # of each contrast's propensity
 
 
 def run(analysis: Analysis) -> Adjustment:
@@ -27,9 +30,11 @@ def run(analysis: Analysis) -> Adjustment:
     for name, place in adjusted_places(analysis).items():
         if place.differs and name not in features.names:
             features = features.join(rate_in_place(name, place.codes, taken).take(adjusted.kept))
+    contrasts = () if analysis.is_trial else analysis.sample.scores.contrasts()
     return Adjustment(
         adjusted.scorer.balance(features, analysis.sample.scores, analysis.target),
         cohort_correlations(cohort, analysis.options.min_cell),
+        tuple(auroc(c.received, c.expected_treatment, c.design) for c in contrasts if c.arms),
     )
 
 
@@ -78,7 +83,7 @@ def sections(found: Adjustment, analysis: Analysis) -> list[Section]:
     cohort, figures = analysis.sample.cohort, [covariates.correlations_figure(found.correlations)]
     if not analysis.is_trial:
         figures.insert(0, covariates.distributions_figure(cohort, found.balance, wording))
-    drawn = [figure for figure in figures if figure]
+    drawn = [*adjustment.auroc_notes(found.aurocs, wording), *filter(None, figures)]
     return [
         adjustment.adjustment_section(overlap, found.balance, drawn, analysis.is_trial, wording)
     ]
@@ -95,6 +100,7 @@ def entries(found: Adjustment, analysis: Analysis) -> Entries:
             "marker": overlap.marker,
             "population": analysis.wording.people,
         },
+        "propensity_auroc": found.aurocs,
         "places": list(adjusted_places(analysis)),
         "gaps_stood_in_for": list(stand_ins.columns) if stand_ins else [],
         "balance": balance.to_frame().round(3).to_dict("records"),

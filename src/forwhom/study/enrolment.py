@@ -11,6 +11,7 @@ from forwhom.cohort import checks, coding
 from forwhom.cohort.codes import screen_codes
 from forwhom.cohort.copies import check_copies
 from forwhom.cohort.follow_up import read_spells
+from forwhom.cohort.rare import without_rare_labels
 from forwhom.cohort.records import BEFORE_ENTRY
 from forwhom.cohort.roles import choose_columns
 from forwhom.cohort.spell_roles import SpellRoles
@@ -58,9 +59,10 @@ def enrol(data: Any, options: EmulateOptions) -> Enrolment:
         replace(roles, covariates=columns, exclude=(), categorical=categorical),
     )
     read, nobody = spells.features, np.zeros(len(spells), bool)
+    adjusted_for = Features(read.columns[: len(covariates)], read.values[:, : len(covariates)])
     entrants = Entrants.of(
         spells,
-        Features(read.columns[: len(covariates)], read.values[:, : len(covariates)]),
+        without_rare_labels(adjusted_for, options.min_cell, spells.subject),
         read[treatment],
         meets_rule(options.eligible, read) if options.eligible else ~nobody,
         read[before[0]] == 1 if before else nobody,

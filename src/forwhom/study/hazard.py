@@ -1,6 +1,6 @@
 """`forwhom hazard`: when is the risk, and what goes with it?"""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -8,6 +8,7 @@ import pandas as pd
 
 from forwhom.cohort import checks
 from forwhom.cohort.follow_up import read_spells
+from forwhom.cohort.rare import without_rare_labels
 from forwhom.cohort.spell_roles import SpellRoles
 from forwhom.cohort.spells import Spells
 from forwhom.cohort.times import has_dates, is_calendar
@@ -175,6 +176,8 @@ def _read(data: Any, options: HazardOptions) -> tuple[Spells, SpellRoles, Terms]
     listed = [*options.covariates, *options.exclude, *options.categorical]
     table = read_table(data, options, [*roles.columns, *listed])
     spells = read_spells(table, roles)
+    features = without_rare_labels(spells.features, options.min_cell, spells.subject)
+    spells = replace(spells, features=features)
     _check(spells, roles)
     if is_calendar(table[roles.stop]) and not roles.origin:
         note(

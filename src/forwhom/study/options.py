@@ -221,6 +221,9 @@ class AnalyzeOptions(EffectOptions, ForWhomOptions):
         None, description="COLUMN=VALUE: discover on earlier people, and confirm on later ones."
     )
     risk_factors: Names = Field([], description="Covariates of the base risk model, if not all.")
+    each_learner: bool = Field(
+        False, description="Give uplift and Shapley values for every learner, not just the stack."
+    )
     stress: int = Field(
         0, ge=0, description="Repeats of the slow stress tests: placebos and fresh splits."
     )

@@ -5,10 +5,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from forwhom.adjust.description import Summary, summarise_cohort
-from forwhom.report.blocks import Section
+from forwhom.report.blocks import Section, Table
 from forwhom.report.disclosure import Count
 from forwhom.report.flow import Flow
-from forwhom.report.participants import characteristics_table, participants_section
+from forwhom.report.participants import (
+    characteristics_table,
+    covariates_table,
+    participants_section,
+)
 from forwhom.report.population import counts_by_arm
 from forwhom.study.analysis import Analysis
 from forwhom.study.part import Entries, Part
@@ -54,7 +58,18 @@ def sections(found: Participants, analysis: Analysis) -> list[Section]:
     if has_few_events(analysis):  # with the total, the effect would give the count away
         del summaries[len(analysis.sample.cohort.features.columns)]
     table = characteristics_table(summaries, found.groups, found.is_weighted, wording.disclosure)
-    return [participants_section(found.flow, table, wording)]
+    section = participants_section(found.flow, table, wording)
+    return [replace(section, blocks=[*section.blocks, *_by_period(analysis)])]
+
+
+def _by_period(analysis: Analysis) -> list[Table]:
+    """Whether those who confirm a finding are like those in whom it was found."""
+    if not (analysis.options.test_after and analysis.split):
+        return []
+    cohort = analysis.sample.cohort.as_listed()
+    is_later = np.isin(cohort.rows, analysis.split.confirmation.cohort.rows) * 1
+    names = ("characteristics-by-period", "The earlier and the later people")
+    return [covariates_table(cohort, is_later, ("Earlier", "Later"), names, analysis.wording)]
 
 
 def entries(found: Participants, analysis: Analysis) -> Entries:

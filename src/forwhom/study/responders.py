@@ -11,7 +11,7 @@ from forwhom.core.estimate import Estimate
 from forwhom.core.result import Result
 from forwhom.effects.causal_forest import CausalForest
 from forwhom.effects.comparison import Agreement, LearnerComparison, compare_learners
-from forwhom.effects.learners import DMLLearner, DRLearner, ForestDML
+from forwhom.effects.learners import DMLLearner, DRLearner
 from forwhom.effects.risk import (
     RiskAgainstResponse,
     RiskModel,
@@ -55,6 +55,7 @@ class Responders(Result):
     """Everything here was fitted on the discovery people and judged on the confirmation people.
 
     `predictions` are each learner's effects for the latter, and `selected` the stepwise modifiers.
+    `by_learner` has each one's uplift and Shapley values, if they were asked for.
     """
 
     learners: LearnerComparison
@@ -70,6 +71,7 @@ class Responders(Result):
     left_out: stress.LeftOut | None
     labels: dict[str, str]
     alpha: float
+    by_learner: dict[str, tuple[Uplift, Explanation]]
 
     @property
     def best_ranking(self) -> Literal["effect", "risk"] | None:
@@ -120,20 +122,27 @@ def run(stage: Stage, labels: pd.Index | None = None) -> Responders:
     dangers = {f"{name} risk": -stage.benefit_sign * each for name, each in outcomes.items()}
     draws = int(np.clip(BOOTSTRAP_ROWS // len(judged.cohort), 200, 2000))
     comparing = {"correction": options.correction, "random_state": work["random_state"]}
+
+    def examined(name: str) -> tuple[Uplift, Explanation]:
+        curves = uplift(judged.scores, predictions[name], better, draws=draws, **work)
+        return curves, _explanation(stage, models[name], labels, work)
+
+    details = {name: examined(name) for name in (models if options.each_learner else [STACK])}
     return Responders(
         compare_learners(judged.scores, predictions, better, **comparing),
         predictions,
         model.weights_,
         tuple(models[STEPWISE].selected_),
-        uplift(judged.scores, predictions[STACK], better, draws=draws, **work),
+        details[STACK][0],
         risks,
         Agreement.of(benefits | dangers, judged.scores.design),
-        _explanation(stage, labels, work),
+        details[STACK][1],
         stress.placebos(stage) if options.stress else None,
         stress.fresh_splits(stage) if options.stress else None,
         left_out,
         {column.name: column.label for column in judged.cohort.features.columns},
         stage.alpha,
+        details if options.each_learner else {},
     )
 
 
@@ -145,7 +154,6 @@ def _rivals(stage: Stage, work: dict[str, Any]) -> dict[str, Any]:
         "DML": DMLLearner("ridge", **work),
         "DR learner": DRLearner("ridge", **work),
         "Causal forest": CausalForest(n_trees, **work),
-        "Forest DML": ForestDML(n_trees, **work),
         STEPWISE: DMLLearner("ridge", stepwise=True, **work),
     }
     return {name: each.fit_scores(sample.modifiers, sample.scores) for name, each in rivals.items()}
@@ -174,11 +182,13 @@ def _risks(
     return outcomes, risks
 
 
-def _explanation(stage: Stage, labels: pd.Index | None, work: dict[str, Any]) -> Explanation:
+def _explanation(
+    stage: Stage, model: Any, labels: pd.Index | None, work: dict[str, Any]
+) -> Explanation:
     per_person = 2 * EXPLANATION_DRAWS * len(stage.confirmation.modifiers.columns)
     count = int(np.clip(EXPLAINED_PREDICTIONS // per_person, 150, 500))
     sample = thinned(stage.confirmation, stage.seed("explained"), count)
-    weights, model = sample.scores.design.weights, stage.effect_models[0]
+    weights = sample.scores.design.weights
     found = explain(model, sample.modifiers, sample_weight=weights, draws=EXPLANATION_DRAWS, **work)
     rows = sample.cohort.rows
     return replace(found, values=found.values.set_axis(rows if labels is None else labels[rows]))

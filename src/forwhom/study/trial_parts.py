@@ -1,13 +1,13 @@
 """The parts of `emulate`, in the order in which they run and stand in the report."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 from forwhom.adjust.description import summarise_cohort
 from forwhom.report import protocol as protocol_report
 from forwhom.report import strategies as report
 from forwhom.report import support as support_report
-from forwhom.report.blocks import Question, Section
+from forwhom.report import trust
+from forwhom.report.blocks import Section
 from forwhom.report.disclosure import Count
 from forwhom.report.participants import characteristics_table
 from forwhom.report.protocol import Protocol, TrialWording
@@ -71,11 +71,14 @@ def _risk_entries(found: Risks, analysis: Analysis) -> Entries:
     return {**by_contrast(each, analysis), "curves": found.curves}
 
 
-def _sensitivity_sections(found: Any, analysis: Analysis) -> list[Section]:
-    """The paper has the first comparison's, and the supplement the others'."""
-    first, *others = sensitivity.WITHOUT_BENCHMARKS.sections(found, analysis)
-    details = (replace(each, answers=(), detail=True) for each in others)
-    return [replace(first, question=Question.TRUST), *details]
+def _trust_sections(protocol: Protocol, analysis: Analysis) -> list[Section]:
+    effects = [each.risk.difference for each in analysis.found["risks"].comparisons.values()]
+    checks = [
+        support_report.check(protocol),
+        trust.size_check(effects, analysis.wording),
+        trust.confounding_check([each.result for each in analysis.found["sensitivity"]], False),
+    ]
+    return [trust.section(checks, protocol_report.CAVEAT)]
 
 
 def _unless_restarted(part: Part) -> Part:
@@ -106,6 +109,7 @@ PARTS: tuple[Part, ...] = (
         lambda found, each: {"support": support_report.entries(found)},
     ),
     *map(_unless_restarted, (for_whom.TOO_SMALL, for_whom.PART, groups.PART, policies.PART)),
-    replace(sensitivity.WITHOUT_BENCHMARKS, sections=_sensitivity_sections),
+    sensitivity.WITHOUT_BENCHMARKS,
+    Part("trust", protocol_of, _trust_sections),
     Part("assumptions", protocol_of, lambda found, each: [protocol_report.assumptions(found)]),
 )

@@ -4,6 +4,7 @@ from forwhom.adjust.conventional import Conventional, conventional_estimates
 from forwhom.core.seeds import derive
 from forwhom.report import trust as report
 from forwhom.report.blocks import Section
+from forwhom.report.framing import CAVEAT
 from forwhom.study.adjustment import outside_count
 from forwhom.study.analysis import Analysis
 from forwhom.study.part import Entries, Part, by_contrast
@@ -34,7 +35,8 @@ def checks(conventional: Found, analysis: Analysis) -> list[report.Check]:
 
 def sections(found: Found, analysis: Analysis) -> list[Section]:
     table = report.conventional_table(found, analysis.wording)
-    return [report.section(checks(found, analysis), analysis.is_trial, table)]
+    caveat = report.TRIAL if analysis.is_trial else CAVEAT
+    return [report.section(checks(found, analysis), caveat, table)]
 
 
 def entries(found: Found, analysis: Analysis) -> Entries:

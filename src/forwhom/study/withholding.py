@@ -19,7 +19,7 @@ from forwhom.study.analysis import Analysis
 _SECTIONS = ("participants", "outcomes", "adjustment", "negative-controls", "trust", "assumptions")
 _TABLES = ("conventional",)  # in a trial, these are the crude difference again
 _KEYS = {"n", "flow", "target", "overlap", "places", "gaps_stood_in_for", "balance", "too_small"}
-_KEYS |= {"trust", "negative_controls", "importance", "corrected_p_value"}
+_KEYS |= {"propensity_auroc", "trust", "negative_controls", "importance", "corrected_p_value"}
 
 
 def has_few_events(analysis: Analysis) -> bool:
