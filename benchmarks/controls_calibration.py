@@ -21,12 +21,12 @@ def alarm(seed, hidden):
     """Two controls, an amount and an event. A hidden cause has a log odds ratio of `hidden`."""
     rng = np.random.default_rng(seed)
     people = FAMILIES[KINDS[seed % len(KINDS)]](rng, PEOPLE)
-    frail, chance = rng.normal(size=PEOPLE), people.propensity
+    frail, chance = rng.normal(size=PEOPLE), people.propensity[:PEOPLE]
     treated = rng.random(PEOPLE) < expit(np.log(chance / (1 - chance)) + hidden * frail)
-    risk = expit(random_function(rng, people.x, 3) + 0.7 * frail - 1)
-    table = people.table.assign(
+    risk = expit(random_function(rng, people.x[:PEOPLE], 3) + 0.7 * frail - 1)
+    table = people.table[:PEOPLE].assign(
         w=treated * 1,
-        amount=people.prognosis + 0.5 * frail + rng.normal(size=PEOPLE),
+        amount=people.prognosis[:PEOPLE] + 0.5 * frail + rng.normal(size=PEOPLE),
         event=(rng.random(PEOPLE) < risk) * 1,
     )
     roles = {"treatment": "w", "outcome": "amount,event", "better": "lower", "jobs": 1}
