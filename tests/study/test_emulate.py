@@ -74,6 +74,14 @@ def test_eligibility_sets_time_zero_and_earlier_users_are_left_out():
     assert sum(count.value for count in trial.to_dict()["left_out"].values()) == 2000 - trial.n
 
 
+def test_what_only_a_few_people_have_stays_out_of_the_outputs():
+    rivals = SMALL.index[SMALL.event == 2]
+    table = SMALL.assign(event=SMALL.event.mask(SMALL.index.isin(rivals[3:]), 0))
+    trial = emulate(table.assign(ward=np.where(table.id < 3, "leprosy", "general")))
+    assert trial.competing == {} and "risk withheld" in trial.summary()
+    assert "leprosy" not in trial.analysis.sample.cohort.features.column("ward").levels
+
+
 def test_with_one_period_it_agrees_with_analyze():
     table = FeedbackCohort(2, 1).table(3000).drop(columns="kidney_disease")
     ours = emulate(table, horizon=1).risk.difference

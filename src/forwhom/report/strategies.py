@@ -57,7 +57,8 @@ def risk_sections(
         _curves_table(curves, terms.time),
     ]
     sections = [Section("risks", "Does it work?", blocks, answers, (), Question.WORKS)]
-    for k, cause in enumerate(comparisons[0].competing, start=1):
+    for cause in comparisons[0].competing:
+        k = protocol.scorer.periods.entrants.causes.index(cause)
         own = replace(wording, outcome=f"{terms.causes[k]} by {protocol.horizon}")
         risks = [each.competing[cause] for each in comparisons]
         said = [_risk_sentence(risk, own.contrast(arm)) for arm, risk in enumerate(risks, start=1)]

@@ -34,11 +34,15 @@ class Naive(Result):
     immortal_share: float
 
     @classmethod
-    def of(cls, periods: Periods, seed: int) -> Self:
+    def of(cls, periods: Periods, seed: int, min_cell: int = 0) -> Self:
+        """Ever against never is left out where it would give away a count under `min_cell`."""
         entrants, horizon = periods.entrants, periods.horizon
         ever, design = np.isfinite(entrants.started), entrants.design
         time, ratio = periods.time.clip(max=horizon), _hazard_ratio(entrants, horizon, seed)
-        if min(design.count_clusters(side) for side in (ever, ~ever)) < 2:
+        event = (entrants.cause == 1) & (periods.time <= horizon)
+        counts = np.bincount(2 * ever + event)
+        is_thin = min(design.count_clusters(side) for side in (ever, ~ever)) < 2
+        if is_thin or ((counts > 0) & (counts < min_cell)).any():
             return cls(None, None, ratio, 0.0)
         weights = _event_weights(periods, ever) + _event_weights(periods, ~ever)
 

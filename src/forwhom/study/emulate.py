@@ -9,6 +9,7 @@ import numpy as np
 from forwhom.adjust.risk import Risk
 from forwhom.cohort.checks import MIN_EVENTS
 from forwhom.cohort.cohort import Cohort, Outcome, Treatment
+from forwhom.cohort.rare import without_rare_labels
 from forwhom.cohort.roles import choose_columns
 from forwhom.core.errors import InputError
 from forwhom.core.estimate import Estimate
@@ -199,12 +200,13 @@ def _cohort(enrolment: Enrolment, options: EmulateOptions) -> Cohort:
     """The people at time zero, with the strategies as the arms."""
     entrants, nobody = enrolment.entrants, np.full(len(enrolment.entrants), np.nan)
     arms = tuple(strategy.label for strategy in enrolment.strategies)
+    baseline = without_rare_labels(entrants.baseline, options.min_cell)
     return Cohort(
-        entrants.baseline,
+        baseline,
         Treatment(options.treatment, enrolment.treatment_label, arms, nobody),
         Outcome(options.event, "", "binary", options.better, nobody, event="1"),
         entrants.design,
-        entrants.baseline.select(options.groups),
+        baseline.select(options.groups),
         np.arange(len(entrants)),
     )
 
@@ -214,10 +216,11 @@ def _as_followed(cohort: Cohort, scorer: StrategyScorer, enrolment: Enrolment) -
     scores, terms = scorer.scores, enrolment.terms
     rarity = scores.follows / scores.follows.sum(axis=0)
     arm = np.where(scores.follows.any(axis=1), rarity.argmax(axis=1), np.nan)
-    if (n_events := int(scores.own_outcome.sum())) < MIN_EVENTS:
+    least = max(MIN_EVENTS, terms.disclosure.min_cell)  # the observed risk would give fewer away
+    if (n_events := int(scores.own_outcome.sum())) < least:
         raise InputError(
-            f"Too few events: {n_events} come before the horizon, and a comparison needs "
-            f"{MIN_EVENTS}. Give a longer --horizon."
+            f"Too few events: {n_events} come before the horizon, and a report needs {least}. "
+            "Give a longer --horizon, or a lower --min-cell."
         )
     label = f"{terms.causes[0]} by {terms.moment(scorer.periods.horizon)}"
     outcome = replace(cohort.outcome, label=label, values=scores.own_outcome)

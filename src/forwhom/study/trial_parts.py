@@ -2,7 +2,10 @@
 
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from forwhom.adjust.description import summarise_cohort
+from forwhom.core.questions import note
 from forwhom.report import protocol as protocol_report
 from forwhom.report import strategies as report
 from forwhom.report import support as support_report
@@ -59,11 +62,17 @@ def _protocol_sections(protocol: Protocol, analysis: Analysis) -> list[Section]:
 
 def _risks(analysis: Analysis) -> Risks:
     scorer = protocol_of(analysis).scorer
-    compared = enumerate(scorer.strategies[1:], start=1)
-    return Risks(
-        StrategyCurves.of(scorer, analysis.options.min_cell),
-        {strategy.name: Outcomes.of(scorer, arm) for arm, strategy in compared},
-    )
+    periods, disclosure = scorer.periods, analysis.wording.disclosure
+    causes = periods.entrants.causes
+    counts = np.bincount(periods.cause, minlength=len(causes) + 1)[1:]
+    if few := [cause for cause, n in zip(causes, counts, strict=True) if disclosure.is_small(n)]:
+        note("A competing event that only a few people had is allowed for, and its risk withheld.")
+    comparisons = {}
+    for arm, strategy in enumerate(scorer.strategies[1:], start=1):
+        found = Outcomes.of(scorer, arm)
+        shown = {cause: risk for cause, risk in found.competing.items() if cause not in few}
+        comparisons[strategy.name] = replace(found, competing=shown)
+    return Risks(StrategyCurves.of(scorer, disclosure.min_cell), comparisons)
 
 
 def _risk_entries(found: Risks, analysis: Analysis) -> Entries:
@@ -98,7 +107,9 @@ PARTS: tuple[Part, ...] = (
     ),
     Part(
         "naive",
-        lambda each: Naive.of(protocol_of(each).scorer.periods, each.options.seed),
+        lambda each: Naive.of(
+            protocol_of(each).scorer.periods, each.options.seed, each.options.min_cell
+        ),
         lambda found, each: [report.naive_section(found, protocol_of(each), each.wording)],
         lambda found, each: {"naive": found},
     ),
