@@ -27,7 +27,7 @@ def hazard():
 CALLS = {
     "auroc": lambda: fw.auroc(Y, EFFECT),
     "groups": lambda: fw.group_effects(SCORES, X["b"] > -1),
-    "policies": lambda: fw.compare_policies(SCORES, {"rule": 1 * (EFFECT < 0)}, -1),
+    "policies": lambda: fw.compare_policies(SCORES, {"rule": 1 * (EFFECT < 0)}, "lower"),
     "learners": lambda: fw.compare_learners(SCORES, {"a": EFFECT, "b": X["b"].to_numpy()}, "lower"),
     "confounding": lambda: fw.hidden_confounding(SCORES),
     "interactions": lambda: hazard().interactions(SPELLS),

@@ -52,7 +52,7 @@ class Policies(Result):
     def comparison(self) -> PolicyComparison | None:
         """Every policy. Those learnt on a split come last, and are never the one recommended."""
         if self.advice is None or self.on_split is None:
-            return self.advice and self.advice.comparison
+            return self.advice.comparison if self.advice else None
         split = (self.on_split.comparison[name] for name in (*self.trees, RANKING))
         return replace(self.advice.comparison, policies=(*self.advice.comparison.policies, *split))
 
@@ -165,7 +165,7 @@ def run(analysis: Analysis) -> Policies:
     advice = advise(verdict, choice, (sample.scores, sample.modifiers), own, earlier)
     if analysis.wording.no_advice:
         advice = replace(advice, comparison=replace(advice.comparison, recommended=None))
-    return Policies(analysis, advice, analysis.split and _on_split(analysis.stage, choice))
+    return Policies(analysis, advice, _on_split(analysis.split, choice) if analysis.split else None)
 
 
 def recommended_arms(found: Policies, sample: Sample) -> np.ndarray | None:

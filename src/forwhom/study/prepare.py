@@ -22,9 +22,10 @@ from forwhom.effects.stack import EffectStack
 from forwhom.files.columns import numbers, require_columns, settled
 from forwhom.study.options import AnalyzeOptions
 from forwhom.study.stage import Sample, Stage
+from forwhom.subgroups.verdict import Least
 
-# Below these, half of a study can neither find a subgroup nor confirm one.
-LEAST_PEOPLE, LEAST_PER_ARM, LEAST_EVENTS, LEAST_CLUSTERS = 200, 50, 30, 12
+# Below these, half of a study can neither fit a model of who responds nor check one.
+TO_SPLIT = Least(people=200, per_arm=50, events=30, clusters=12, clusters_per_arm=12)
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,23 +145,8 @@ def adjust(
 
 
 def too_small(cohort: Cohort) -> str | None:
-    """Why this study cannot be split to look for subgroups, if it cannot."""
-    outcome, treatment = cohort.outcome, cohort.treatment
-    seen = outcome.values[outcome.observed]
-    if len(seen) < LEAST_PEOPLE:
-        return f"fewer than {LEAST_PEOPLE} people with an outcome"
-    arms = range(len(treatment.arms))
-    if any((treatment.values[outcome.observed] == arm).sum() < LEAST_PER_ARM for arm in arms):
-        return f"fewer than {LEAST_PER_ARM} people in an arm"
-    for what, count in outcome.counts.items():
-        if count < LEAST_EVENTS:
-            return f"fewer than {LEAST_EVENTS} {what}"
-    if cohort.design.n_clusters < LEAST_CLUSTERS:
-        return f"fewer than {LEAST_CLUSTERS} clusters"
-    held = (cohort.design.count_clusters(treatment.values == arm) for arm in arms)
-    if any(count < LEAST_CLUSTERS for count in held):
-        return f"fewer than {LEAST_CLUSTERS} clusters in an arm"
-    return None
+    """Why this study cannot be split to fit models and check them, if it cannot."""
+    return TO_SPLIT.unmet_by(cohort)
 
 
 def split(
