@@ -5,9 +5,12 @@ from scipy import special
 
 import forwhom as fw
 from forwhom.adjust.arm_scores import aipw_scores
+from forwhom.adjust.exclusions import Exclusion, Lack
 from forwhom.adjust.nuisance import Learners
 from forwhom.core.design import Design
 from forwhom.effects.sensitivity import e_values
+from forwhom.report.population import exclusion_sentences
+from forwhom.report.wording import Wording
 from forwhom.study import averages, prepare
 from forwhom.study.analysis import Analysis
 from forwhom.study.options import AnalyzeOptions
@@ -38,6 +41,16 @@ def test_crude_and_adjusted_are_for_the_same_people_and_each_cause_has_its_rule(
     assert "age is 80 or more" in text
     assert "age is under 48" in text
     assert "untreated and 0 treated)" in text
+
+
+def test_a_small_count_by_cause_leaves_the_totals_by_arm():
+    table = people(400).assign(w=np.repeat([0, 1, 0, 1], [50, 50, 150, 150]))
+    cohort = prepare.cohort_of(table, AnalyzeOptions.parse(ROLES))
+    causes = {1: cohort.rows < 52, 0: (cohort.rows >= 52) & (cohort.rows < 100)}
+    left_out = [Exclusion(Lack.ARM, arm, rows, (), (0, 0)) for arm, rows in causes.items()]
+    text = exclusion_sentences(left_out, True, cohort, Wording())
+    assert text.startswith("In all, 100 people (50 untreated and 50 treated)")
+    assert "52" not in text
 
 
 def test_untreated_people_with_no_counterpart_are_no_reason_to_trim_the_treated():

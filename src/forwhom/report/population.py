@@ -64,19 +64,26 @@ def counts_by_arm(people: np.ndarray, cohort: Cohort, wording: Wording) -> dict[
 def exclusion_sentences(
     exclusions: Sequence[Exclusion], is_trimmed: bool, everyone: Cohort, wording: Wording
 ) -> str:
-    sentences, counted = [], np.zeros(len(everyone), bool)
-    # Counts by cause and arm are shown only if none of them, nor any rest, is small.
-    parts = []
+    parts, counted = [], np.zeros(len(everyone), bool)
     for each in exclusions:
         parts.append(each.people & ~counted)
         counted = counted | each.people
-    is_open = not any(
-        wording.disclosure.is_small(count)
-        for people in (*parts, ~counted)
-        for count in (people.sum(), *counts_by_arm(people, everyone, wording).values())
-    )
+
+    def can_show(groups: list[np.ndarray]) -> bool:
+        """Counts by arm are shown only if none of them, nor any of the rest, is small."""
+        return not any(
+            wording.disclosure.is_small(count)
+            for people in (*groups, ~counted)
+            for count in (people.sum(), *counts_by_arm(people, everyone, wording).values())
+        )
+
+    sentences, is_open = [], can_show(parts)
+    if not is_open and can_show([counted]):
+        sentences.append(f"In all, {_who(counted, everyone, wording)} could not be compared.")
     for each, people in zip(exclusions, parts, strict=True):
-        who = _who(people, each, everyone, wording) if is_open else "some people"
+        is_seen = each.lack is not Lack.OUTCOME
+        who = _who(people, everyone, wording) if is_seen else f"{people.sum():,} people"
+        who = who if is_open else "some people"
         sentences.append(f"For {who} there was next to no chance of {_lacked(each, wording)}.")
         sentences += [_described(each)] * bool(each.rules)
     if is_trimmed:
@@ -86,9 +93,7 @@ def exclusion_sentences(
     )
 
 
-def _who(people: np.ndarray, exclusion: Exclusion, everyone: Cohort, wording: Wording) -> str:
-    if exclusion.lack is Lack.OUTCOME:
-        return f"{people.sum():,} people"
+def _who(people: np.ndarray, everyone: Cohort, wording: Wording) -> str:
     counts = counts_by_arm(people, everyone, wording)
     by_arm = listing(f"{count:,} {_arm(name, wording)}" for name, count in counts.items())
     total = int((people & everyone.outcome.observed).sum())

@@ -136,7 +136,8 @@ def _ratio(ratio: Estimate) -> str:
 
 
 def _answers(found: EventComparison, wording: Wording, horizon: str) -> list[str]:
-    text = f"By {horizon}, the risk of {wording.outcome} with {wording.comparison} is "
+    among = "By" if wording.people == "everyone" else f"Among {wording.people}, by"
+    text = f"{among} {horizon}, the risk of {wording.outcome} with {wording.comparison} is "
     text += _against(found.risk)
     if hazards := found.hazards:
         text += f", and the hazard ratio is {_ratio(hazards.adjusted)}"
