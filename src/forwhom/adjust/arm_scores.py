@@ -146,7 +146,7 @@ class ArmScores(Scores):
                 return 0.0
             return 2 * each * float(np.mean(self.event_sizes[had] ** 2) if had.any() else top**2)
         if self.kind == "continuous":
-            return each * self._large_values(count, where)
+            return each * self._large_values(int(count), where)
         events = np.count_nonzero(self.own_outcome[rows] > top / 2)
         return 0.0 if min(events, count - events) >= FEW_EVENTS else 2 * top**2 * each
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -75,7 +75,8 @@ def exclusion(
 ) -> Exclusion:
     """The people who lack any of these `needs`."""
     finder = _Finder(features, weights)
-    people, rules = np.zeros(len(features), bool), {}
+    people = np.zeros(len(features), bool)
+    rules: dict[Any, Any] = {}
     for need in needs:
         found, plain = finder.without_chance(need)
         people |= found
@@ -162,14 +163,14 @@ class _Finder:
             # Among conditions that take in the same wanted people, the widest is the true edge.
             sizes = self.weights * inside * (wanted + 0.01)
             found = self._best(sizes, (had & inside) * 1.0, lambda size, count: size * (count == 0))
-            return found and rule & found
+            return rule & found if found else None
 
-        def reach(rule: Rule | None) -> float:
+        def coverage(rule: Rule | None) -> float:
             return self.share(rule.mask(self.features), wanted) if rule else 0.0
 
         first = self.marker(wanted, np.ones(len(had), bool))
-        single, pair = widest(Rule()), first and widest(Rule((first,)))
-        return pair if reach(pair) > 2 * reach(single) else single
+        single, pair = widest(Rule()), widest(Rule((first,))) if first else None
+        return pair if coverage(pair) > 2 * coverage(single) else single
 
     def _best(
         self,

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from forwhom.report.blocks import Paragraph, Section, Table
+from forwhom.report.blocks import Block, Paragraph, Section, Table
 
 # By item number: its topic in our own words, the sections that bear on it, and what they lack.
 _ITEMS = {
@@ -48,5 +48,8 @@ def checklist_section(sections: Sequence[Section]) -> Section:
         "The numbers are those of the STROBE checklist, whose own wording you should consult. This "
         "table only points to material. It does not show that a paper meets the guideline."
     )
-    blocks = [Paragraph(text), Table("checklist", "Material for each item of STROBE", frame)]
+    blocks: list[Block] = [
+        Paragraph(text),
+        Table("checklist", "Material for each item of STROBE", frame),
+    ]
     return Section("checklist", "Writing it up", blocks, detail=True)

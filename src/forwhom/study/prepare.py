@@ -219,7 +219,7 @@ def _later(table: pd.DataFrame, text: str, cohort: Cohort) -> np.ndarray:
     column = settled(table[name])
     is_date = column.dtype.kind == "M"
     try:
-        limit = pd.to_datetime(value, format="ISO8601") if is_date else float(value)
+        limit: Any = pd.to_datetime(value, format="ISO8601") if is_date else float(value)
     except ValueError:
         form = "a date as 2020-03-31" if is_date else "a number"
         raise InputError(

@@ -95,6 +95,7 @@ def _unless_restarted(part: Part) -> Part:
     return replace(part, applies=lambda each: not protocol_of(each).restarts and part.applies(each))
 
 
+_FOR_WHOM: tuple[Part, ...] = (for_whom.TOO_SMALL, for_whom.PART, groups.PART, policies.PART)
 PARTS: tuple[Part, ...] = (
     Part("protocol", protocol_of, _protocol_sections, _protocol_entries),
     Part(
@@ -119,7 +120,7 @@ PARTS: tuple[Part, ...] = (
         lambda found, each: [support_report.section(found, each.found["risks"].curves)],
         lambda found, each: {"support": support_report.entries(found)},
     ),
-    *map(_unless_restarted, (for_whom.TOO_SMALL, for_whom.PART, groups.PART, policies.PART)),
+    *map(_unless_restarted, _FOR_WHOM),
     sensitivity.WITHOUT_BENCHMARKS,
     Part("trust", protocol_of, _trust_sections),
     Part("assumptions", protocol_of, lambda found, each: [protocol_report.assumptions(found)]),
