@@ -136,7 +136,7 @@ class ArmScores(Scores):
         An amount has events too if it is mostly zero or has a long tail: its rare large values.
         """
         rows, top = self._members(arm, where), self.bounds[1]
-        if not (count := np.count_nonzero(rows)):
+        if not (count := int(rows.sum())):
             return 0.0
         weights = self.design.weights[rows] / self.propensity[rows, arm]
         each = np.mean(weights**2) / weights.sum() ** 2
