@@ -152,3 +152,15 @@ def test_the_event_is_found_by_label_or_code_and_never_flips(yes, no, labels, ev
 def test_codes_that_do_not_say_which_is_the_event_are_not_guessed(labels):
     with pytest.raises(InputError, match="--event"):
         cohort(labelled(*labels, labels))
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        pd.cut(PEOPLE["change"], [-9, -0.5, 0.5, 9], labels=["low", "normal", "high"]).astype(str),
+        PEOPLE["change"].where(ROWS % 3 == 0),
+    ],
+)
+def test_the_outcome_in_words_or_for_only_some_people(values):
+    with pytest.raises(InputError, match="'again' reproduces the outcome"):
+        cohort(PEOPLE.assign(again=values), ["age", "again"], "change")

@@ -123,3 +123,57 @@ def test_one_person_with_nearly_all_the_weight():
     with pytest.raises(InputError, match=r"One person holds 99% of the weight.*--weights"):
         cohort(PEOPLE.assign(wt=coded(np.ones(N), 100_000, 1)), weights="wt")
     assert cohort(PEOPLE.assign(wt=RNG.choice([1, 2, 8], N)), weights="wt").design.is_weighted
+
+
+@pytest.mark.parametrize(
+    ("words", "odd"),
+    [
+        (["Alive", "Dead"], "Lost to follow-up"),
+        (["Alive", "Dead"], "Not_Recorded"),
+        (["Alive", "Dead"], "99"),
+        (["Alive", "Dead"], "-"),
+        (["Negative", "Positive"], "Sample spoilt"),
+        (["0_no", "1_yes"], "9_unknown"),
+        (["Nein", "Ja"], "Vielleicht"),
+    ],
+)
+def test_an_open_outcome_beside_other_words_than_yes_and_no(words, odd):
+    table = PEOPLE.assign(died=coded(np.array(words)[PEOPLE["died"]], odd))
+    with pytest.raises(InputError, match=f"'died' has '{odd}', beside"):
+        cohort(table, "died", event=words[1])
+    assert cohort(table, "died", [f"died={odd}"], event=words[1]).outcome.observed.sum() == N - 12
+
+
+def test_other_fates_are_no_event_and_the_lost_are_censored():
+    fates = np.array(["Home", "Dead"])[PEOPLE["died"]]
+    assert cohort(PEOPLE.assign(died=coded(fates, "Hospice")), "died", event="Dead")
+    table = PEOPLE.assign(died=coded(fates, "Lost"), days=RNG.uniform(1, 50, N))
+    assert cohort(table, "died", event="Dead", time="days", censored="Lost")
+
+
+@pytest.mark.parametrize(
+    ("values", "code"),
+    [
+        (RNG.normal(130, 15, N).round(), 0),
+        (RNG.normal(130, 15, N).round(), 555),
+        (PEOPLE["died"], 66),
+        (PEOPLE["died"], -1),
+        (ROWS % 11, -1),
+    ],
+)
+def test_a_code_that_does_not_look_like_one(values, code):
+    table = PEOPLE.assign(y=coded(values, code))
+    with pytest.raises(InputError, match=f"--missing y={code}.*--real y={code}"):
+        cohort(table)
+    assert cohort(table, real=[f"y={code}"]).outcome.values[0] == code
+
+
+def test_true_zeros_and_a_cap_are_no_codes():
+    costs = RNG.lognormal(7, 1, N).round()
+    assert cohort(PEOPLE.assign(y=coded(costs, 0), score=costs[::-1].clip(0, 6000)))
+
+
+def test_a_code_makes_nobody_eligible():
+    table = read_table(PEOPLE.assign(age=coded(PEOPLE["age"], 999)))
+    with pytest.raises(InputError, match="--missing age=999"):
+        make_cohort(table, Roles("drug", "y", "lower", ["bmi"], eligible="age >= 50"))

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import forwhom as fw
 from forwhom.cohort.roles import Roles, make_cohort
 from forwhom.core.errors import InputError
 from forwhom.core.questions import noting
@@ -98,3 +99,31 @@ def test_treatment_and_final_outcome_in_different_rows(cluster):
     table = pd.concat([baseline, baseline[["record_id", "y"]].assign(y=PEOPLE["y"] - 1)])
     with pytest.raises(InputError, match="'drug' and 'y' stand in different rows"):
         cohort(table, cluster=cluster)
+
+
+@pytest.mark.parametrize("name", [".id", "nhs_number", "BENE_ID", "idno", "lopnr"])
+def test_visits_under_the_identifiers_of_registers(name):
+    table = pd.concat([PEOPLE.assign(**{name: np.arange(N)})] * 2)
+    with pytest.raises(InputError, match=f"--cluster {name}"):
+        cohort(table.assign(bmi=RNG.normal(27, 4, 2 * N), y=RNG.normal(size=2 * N)))
+
+
+def test_two_eyes_with_no_identifier():
+    table = pd.concat([PEOPLE.assign(who=np.arange(N))] * 2).assign(y=RNG.normal(size=2 * N))
+    with pytest.raises(InputError, match=r"repeat another's treatment and covariates.*--cluster"):
+        cohort(table)
+    assert cohort(table, cluster="who").design.n_clusters == N
+
+
+@pytest.mark.parametrize("treated", [0.03, 0.1, 0.5])
+def test_covariates_made_from_one_another_make_no_repeats(treated):
+    table = PEOPLE.assign(square=PEOPLE["age"] ** 2, decade=PEOPLE["age"] // 10)
+    table["drug"] = np.arange(N) < treated * N
+    assert len(cohort(table, ["age", "square", "decade"])) == N
+
+
+@pytest.mark.parametrize("levels", [["patient_id"], ["patient_id", "visit"]])
+def test_an_identifier_in_the_index(levels):
+    table = PEOPLE.assign(patient_id=np.arange(N) // 3, visit=np.arange(N) % 3).set_index(levels)
+    with pytest.raises(InputError, match=r"'patient_id', 100 of 100.*reset_index"):
+        fw.analyze(table, treatment="drug", outcome="y", better="lower", covariates="age")

@@ -20,9 +20,17 @@ _SHORT_CODE = re.compile(r"-?(9[789]|77|88)|[789]|-[1-9]")
 _NO_ANSWER = re.compile(
     r"(?i)\b(missing|refus|declined|unknown|unsure|undetermined|inapplicable|no (answer|data|resp)"
     r"|(do ?n.?t|not) (know|sure|appl|answ|record|ask|report|stated|avail|ascert|assess)"
-    r"|prefer not|(unk|dk|nk)$)"
+    r"|prefer not|(unk|dk|nk)$|unbekannt|inconnu|desconocid|no sabe|onbekend)"
 )
-_NO_YES = ({"no", "yes"}, {"false", "true"}, {"n", "y"})
+# These leave an outcome open, but may be an arm, a covariate's level or a way to be censored.
+_NO_RESULT = re.compile(
+    r"(?i)\b(lost$|loss? to|lost to|ltfu?\b|pending|indeterminate|inconclusive|equivocal|uncertain"
+    r"|unclear|withdr[ae]w|not (done|tested|measured|evalu|determ))|^(\W+|n\.[ad]\.?)$"
+)
+_NO_YES = (
+    *({"no", "yes"}, {"false", "true"}, {"n", "y"}, {"f", "t"}, {"negative", "positive"}),
+    *({"nein", "ja"}, {"nee", "ja"}, {"nej", "ja"}, {"non", "oui"}, {"no", "sí"}, {"não", "sim"}),
+)
 _NEIGHBOURS = 5
 _SURPRISE = 15  # empty steps before a value, times the people who show that the gap is no chance
 _DATES = np.datetime64("1850"), np.datetime64("2200")
@@ -35,6 +43,7 @@ def screen_codes(
     real: Sequence[str] = (),
     meant: Mapping[Any, Collection] | None = None,
     id: str | None = None,
+    final: str | None = None,
 ) -> pd.DataFrame:
     """Ask about the codes in these columns, and carry on as if they were missing.
 
@@ -42,6 +51,7 @@ def screen_codes(
     `amounts` they need not be, since a covariate's "Unknown" is a level of its own. `real` is the
     option of that name, and `meant` holds the values of each column that other options name.
     With an `id`, a value counts once for each person, on however many rows it stands.
+    `final` is an outcome with no follow-up time, in which "Lost" cannot be taken for censoring.
     """
     screened = {}
     for name in dict.fromkeys([*answers, *amounts]):
@@ -56,7 +66,7 @@ def screen_codes(
         if codes and id:
             codes = find_codes(series[~table.duplicated([id, name]).to_numpy()], exempt)
         if not codes and name in answers:
-            codes = _non_answers(series, exempt)
+            codes = _non_answers(series, exempt, name == final)
         if codes:
             ask(question(series, codes, name not in answers))
             screened[name] = series.mask(series.isin(list(codes.values())))
@@ -80,7 +90,7 @@ def find_codes(series: pd.Series, exempt: Collection[str] = ()) -> dict[str, obj
         found: dict[str, object] = {str(day.date()): day for day in far.unique()}
     elif series.dtype.kind in "iuf":
         values, counts = np.unique(series.dropna().to_numpy(float), return_counts=True)
-        codes = {*_outlying(values, counts), *_heaped(values, counts)}
+        codes = {*_outlying(values, counts), *_heaped(values, counts), *_isolated(values, counts)}
         codes |= set(_labelled(values, value_labels(series)))
         found = {number_text(code): code for code in sorted(codes)}
     else:
@@ -186,6 +196,20 @@ def _heaped(values: np.ndarray, counts: np.ndarray) -> list[float]:
     ]
 
 
+def _isolated(values: np.ndarray, counts: np.ndarray) -> list[float]:
+    """A heap of any number, far from all others: a blood pressure of 0, or 555 beside 0 and 1."""
+    if len(values) < 3:
+        return []
+    found, is_scale = [], len(values) >= 4 * _NEIGHBOURS
+    # A cap on a long tail makes a heap too, so one at the top needs the wider gap.
+    for end, rest, spans in ((0, slice(1, None), 1 / 3), (-1, slice(-1), 1)):
+        gap = np.abs(values[rest] - values[end]).min()
+        is_far = gap > (spans if is_scale else 20) * np.ptp(values[rest])
+        if is_far and _NEIGHBOURS <= counts[end] <= counts.sum() / 5:
+            found.append(values[end])
+    return found
+
+
 def _labelled(values: np.ndarray, labels: Mapping[str, str]) -> list[float]:
     """Amounts with a label that is no amount. "85 or older" is one."""
     codes = pd.to_numeric(pd.Series(list(labels), dtype=object), errors="coerce").to_numpy(float)
@@ -201,18 +225,24 @@ def _labelled(values: np.ndarray, labels: Mapping[str, str]) -> list[float]:
     ]
 
 
-def _non_answers(series: pd.Series, exempt: Collection[str]) -> dict[str, object]:
+def _non_answers(series: pd.Series, exempt: Collection[str], is_final: bool) -> dict[str, object]:
     """Categories that say nothing, or that stand beside a yes and a no."""
     if not isinstance(series.dtype, pd.CategoricalDtype):
-        return {}
+        values = set(series.dropna().unique()) if is_final else set()
+        is_odd = values >= {-1, 0, 1} and values <= set(range(-1, 11))
+        return _except({"-1": -1}, exempt, value_labels(series)) if is_odd else {}
     levels = [str(level) for level in series.dropna().unique().sort_values()]
     folded = {level.casefold() for level in levels}
     pair = next((pair for pair in _NO_YES if pair < folded), folded)
-    odd = {each for each in levels if _NO_ANSWER.search(each) or each.casefold() not in pair}
+    words = {each: each.replace("_", " ") for each in levels}
+    odd = {each for each in levels if _NO_ANSWER.search(words[each]) or each.casefold() not in pair}
+    if is_final and len(levels) > 2:
+        odd |= {each for each in levels if _NO_RESULT.search(words[each])}
     code_of = {label: code for code, label in value_labels(series).items()}
     unlabelled = series.astype(object).where(~series.isin(list(code_of)))
     odd |= set(find_codes(pd.to_numeric(unlabelled, errors="coerce").astype(float)))
-    if value_labels(series):  # such as a 9 that the file's labels leave out
+    if code_of or sum(each[0].isalpha() for each in levels) >= max(len(levels) - 1, 2):
+        # such as a 9 among words, or one that the file's labels leave out
         bare = (each for each in levels if each not in code_of)
         odd |= {each for each in bare if _LONG_CODE.fullmatch(each) or _SHORT_CODE.fullmatch(each)}
     return _except({level: level for level in levels if level in odd}, exempt, code_of)

@@ -31,7 +31,8 @@ def check_copies(
     is_discrete = len(kinds) <= _FEW_VALUES and counts.min() >= _FEWEST_ALIKE
     for column, values in zip(features.columns, features.values.T, strict=True):
         values = values[rows]
-        if _follows(values, target, coarsened) or (
+        may_be_bands = coarsened and column.is_nominal and len(kinds) > _FEW_VALUES
+        if _follows(_ranked(values, target) if may_be_bands else values, target, coarsened) or (
             is_discrete and all(_tells(column, values, target == kind) for kind in kinds[1:])
         ):
             why = "no overlap between the arms" if role == "treatment" else "no effect to find"
@@ -42,12 +43,25 @@ def check_copies(
             )
 
 
+def _ranked(codes: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """A few levels in the order of their mean: "high", "low", "normal" are bands out of order."""
+    seen = ~np.isnan(codes)
+    levels, level = np.unique(codes[seen], return_inverse=True)
+    if not 2 < len(levels) <= _FEW_VALUES:
+        return codes
+    ranked = codes.copy()
+    ranked[seen] = (
+        (np.bincount(level, target[seen]) / np.bincount(level)).argsort().argsort()[level]
+    )
+    return ranked
+
+
 def _follows(values: np.ndarray, target: np.ndarray, coarsened: bool) -> bool:
     """Whether the one is the other: retyped, in new units, on a new scale or `coarsened`."""
     both = ~np.isnan(values)
     x, y = values[both], target[both]
-    if len(x) < max(_FEWEST_ROWS, len(target) / 2):
-        return False
+    if len(x) < max(_FEWEST_ROWS, len(target) / 2):  # then only the very same amounts tell
+        return len(np.unique(x)) >= _FEWEST_ROWS and bool((x != y).mean() <= _SLIPS)
     telling = min((y != np.median(y)).sum(), (x != np.median(x)).sum())
     if telling < _FEWEST_ALIKE:
         return False

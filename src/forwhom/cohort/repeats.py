@@ -79,7 +79,38 @@ def check_repeats(
         return
     if not id:
         used = list(dict.fromkeys([treatment, outcome, *covariates, *filter(None, [cluster])]))
-        check_copied_rows(table.loc[table[outcome].notna(), used], repeats)
+        seen = table.loc[table[outcome].notna(), used]
+        if not check_copied_rows(seen, repeats) and not cluster:
+            _check_baselines(seen.drop(columns=outcome), treatment, outcome)
+
+
+def _check_baselines(table: pd.DataFrame, treatment: str, outcome: str) -> None:
+    """Ask about rows that differ in the outcome alone, as a person's two eyes do."""
+    # People who are alike by chance show it by getting different treatments, unless one is rare.
+    if not len(table) or (table[treatment].value_counts(normalize=True) ** 2).sum() >= 0.9:
+        return
+    hashes = _hashes(table)
+    _, first, counts = np.unique(np.sum(hashes, axis=0), return_index=True, return_counts=True)
+    surplus = len(table) - len(counts)
+    if surplus >= len(table) / 10 and _is_unexplained(int((counts > 1).sum()), hashes, first):
+        ask(
+            f"{surplus:,} of {len(table):,} rows repeat another's treatment and covariates, "
+            f"whatever their {outcome!r}, which chance does not explain. If they are one person's "
+            "visits, or one clinic's patients, name the column that says whose with --cluster. If "
+            "they are unrelated people, add --repeats keep."
+        )
+
+
+def check_index(labels: pd.Index) -> None:
+    """The same for an identifier that stands in a frame's index, where no option can name it."""
+    for name in (each for each in labels.names if PERSON_NAME.search(str(each))):
+        series = pd.Series(labels.get_level_values(name))
+        if _is_many(_surplus(person := _people(series)), len(labels)):
+            ask(
+                f"{_several_rows(series, person)}. If they are visits or imputations, keep one for "
+                f"each person, or call reset_index() and add --cluster {name}. If they are "
+                "different people, add --repeats keep."
+            )
 
 
 def check_unnamed_people(
@@ -105,25 +136,24 @@ def check_unnamed_people(
     check_copied_rows(table[list(dict.fromkeys([*others, *covariates]))], repeats)
 
 
-def check_copied_rows(table: pd.DataFrame, repeats: Repeats = None) -> None:
-    """Ask if more rows are alike in every column than chance allows in a table this coarse."""
+def check_copied_rows(table: pd.DataFrame, repeats: Repeats = None) -> bool:
+    """Whether more rows are alike in every column than chance allows. If so, it asks."""
     hashes = _hashes(table)
     _, first, counts = np.unique(np.sum(hashes, axis=0), return_index=True, return_counts=True)
     if (repeated := int((counts > 1).sum())) < _FEWEST_COPIES:
-        return
+        return False
     if len(counts) >= 24 and (times := int(np.gcd.reduce(counts))) > 1:
         fault = f"Every row stands {'twice' if times == 2 else f'{times} times'}"
-    elif _is_beyond(repeated, _by_chance(hashes)) and _is_beyond(
-        repeated, _by_near_misses([each[first] for each in hashes])
-    ):
+    elif _is_unexplained(repeated, hashes, first):
         fault = f"{len(table) - len(counts):,} of {len(table):,} rows are copies of others"
     else:
-        return
+        return False
     ask(
         f"{fault}, in all {table.shape[1]} columns in use, which chance does not explain. "
         f"{_drop_if_offered(repeats)}If they are one person's rows, name that column with "
         "--cluster (and --id, in a study). If they are different people, add --repeats keep."
     )
+    return True
 
 
 def _drop_if_offered(repeats: Repeats) -> str:
@@ -195,6 +225,12 @@ def _hashes(table: pd.DataFrame) -> list[np.ndarray]:
     """For each column, numbers that add up to a fingerprint of each row, in any order of rows."""
     hashed = (pd.util.hash_pandas_object(cells, index=False) for _, cells in table.items())
     return [pd.util.hash_array(each.to_numpy() + np.uint64(j)) for j, each in enumerate(hashed)]
+
+
+def _is_unexplained(repeated: int, hashes: list[np.ndarray], distinct: np.ndarray) -> bool:
+    return _is_beyond(repeated, _by_chance(hashes)) and _is_beyond(
+        repeated, _by_near_misses([each[distinct] for each in hashes])
+    )
 
 
 def _is_beyond(repeated: int, expected: float) -> bool:

@@ -124,7 +124,10 @@ def _ineligible(table: pd.DataFrame, roles: Roles) -> dict[str, np.ndarray]:
             f"--eligible names {later.pop()!r}, which follows treatment. Choosing people by their "
             "outcome biases the effect, so use only what was known beforehand."
         )
-    return ineligible(table, roles.eligible)
+    require_columns(table.columns, names := rule_columns(roles.eligible))
+    # A code would let people in or keep them out: an age of 999 is over 65.
+    amounts = [name for name in names if name not in roles.categorical]
+    return ineligible(screen_codes(table, amounts, real=roles.real), roles.eligible)
 
 
 def _check_rows(table: pd.DataFrame, roles: Roles, covariates: list[str]) -> None:
@@ -145,7 +148,8 @@ def _screened(table: pd.DataFrame, roles: Roles, covariates: list[str]) -> pd.Da
         roles.outcome: [roles.event, roles.censored],
         roles.weights: WEIGHTS,
     }
-    return screen_codes(table, amounts, [roles.treatment, roles.outcome], roles.real, meant)
+    answers, final = [roles.treatment, roles.outcome], None if roles.time else roles.outcome
+    return screen_codes(table, amounts, answers, roles.real, meant, final=final)
 
 
 def choose_columns(

@@ -89,7 +89,8 @@ class Arrays:
         }
         table.attrs["value_labels"] = getattr(self.X, "attrs", {}).get("value_labels", {})
         amounts = [name for name in table if table[name].dtype.kind in "iuf"]
-        screen_codes(table, amounts, list(meant), [real] if isinstance(real, str) else real, meant)
+        real, final = [real] if isinstance(real, str) else real, "time" not in roles
+        screen_codes(table, amounts, list(meant), real, meant, final=roles["y"] if final else None)
         if repeats is None and self.cluster is None:
             check_copied_rows(table[outcome.observed])
         check_copies(features, outcome.values, "outcome", outcome.name, coarsened=True)

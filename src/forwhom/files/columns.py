@@ -18,9 +18,10 @@ from forwhom.files.cells import LARGEST_EXACT, Hints, is_declared, tidy
 
 _LARGEST = 1e30  # beyond this a number is a program's code for infinity, and its square overflows
 _WHO = "pt|pat|patient|subj|usubj|subject|person|participant|case|record|rand|study|row|encounter"
+_WHOSE = "respondent|response|child|id|nhs|bene|beneficiary|member|enrol|enrollee|patienten|indiv"
 # Names of a column that tells people apart, and of one that tells anything apart.
 PERSON_NAME = re.compile(
-    rf"(?i:^_?(id|[peu]id|uuid|seqn|mrn|ssn|({_WHO}|respondent|response|child)"
+    rf"(?i:^[._]?(id|[peu]id|uuid|seqn|mrn|ssn|pnr|lopnr|hhidpn|({_WHO}|{_WHOSE})"
     r"[\W_]?(id|no|nr|nbr|num|number)|patient|subject|participant|person)$)"
 )
 ID_NAME = re.compile(

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from forwhom.adjust.nuisance import Learners
+from forwhom.cohort.repeats import check_index
 from forwhom.cohort.time_zero import check_time_zero
 from forwhom.cohort.written import rule_columns
 from forwhom.core.parallel import serial_blas
@@ -64,6 +65,8 @@ def analyze(
     with asking():
         cohorts = listed.cohorts(table)
     primary, cohort = listed.primary, cohorts[listed.primary.outcome]
+    if index is not None and not (primary.id or primary.cluster or primary.repeats == "keep"):
+        check_index(index[cohort.rows])
     if primary.propensity is None and not primary.treated_at_start:
         check_time_zero(cohort)
     policies.check(cohort, primary)
