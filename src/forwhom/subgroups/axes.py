@@ -1,8 +1,9 @@
 """Covariates as the search reads them: each person's cell, and the sets of cells worth trying."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress
+from uuid import UUID, uuid4
 
 import numpy as np
 from scipy import special
@@ -56,6 +57,14 @@ class Axis:
     centres: np.ndarray
     edges: np.ndarray
     level_cells: np.ndarray
+    # A copy that was sent to a worker, or came back from one, is still the same axis.
+    identity: UUID = field(default_factory=uuid4, init=False, repr=False)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Axis) and self.identity == other.identity
+
+    def __hash__(self) -> int:
+        return hash(self.identity)
 
     @classmethod
     def of(cls, features: Features, name: str, min_cell: int) -> Axis:

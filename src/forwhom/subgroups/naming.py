@@ -48,7 +48,7 @@ class _Profile:
     def log_likelihood(self, sets: np.ndarray) -> np.ndarray:
         """Of a difference in the rule's own direction; minus infinity where people are too few."""
         residuals, n = self.residuals, len(self.residuals.y)
-        others = {axis: kept for axis, kept in self.rule.items() if axis is not self.axis}
+        others = {axis: kept for axis, kept in self.rule.items() if axis != self.axis}
         tally = residuals.tally(self.axis.cells, self.axis.size, members_of(others, n))
         z = residuals.sums(tally, np.vstack([self.rule[self.axis], sets])).z
         agreeing = (z[1:] * np.sign(z[0])).clip(min=0)
@@ -98,7 +98,7 @@ class _Profile:
     def _pulls(self) -> np.ndarray:
         """How far each level's effect lies in the rule's direction, shrunk if it has few people."""
         residuals, n = self.residuals, len(self.residuals.y)
-        others = {axis: kept for axis, kept in self.rule.items() if axis is not self.axis}
+        others = {axis: kept for axis, kept in self.rule.items() if axis != self.axis}
         tally = residuals.tally(self.axis.cells, self.axis.size, members_of(others, n))
         sums, sizes = tally.sums.sum(axis=0), tally.totals[:, 0]
         return np.sign(sums @ self.rule[self.axis]) * sums / (sizes + sizes.mean() / 4)
@@ -178,7 +178,7 @@ def _cut_ends(axis: Axis, kept: np.ndarray) -> list[bool]:
 
 
 def _shortenings(rule: Conjunction) -> list[Conjunction]:
-    shorter = [{a: k for a, k in rule.items() if a is not axis} for axis in rule if len(rule) > 1]
+    shorter = [{a: k for a, k in rule.items() if a != axis} for axis in rule if len(rule) > 1]
     for axis, kept in rule.items():
         if axis.is_ordered and len(_cut_ends(axis, kept)) == 2:
             low, high = _ends(kept)
