@@ -64,6 +64,14 @@ def test_untreated_people_with_no_counterpart_are_no_reason_to_trim_the_treated(
     assert np.average(targeted.features["age"] >= 70, weights=targeted.design.weights) < 0.05
 
 
+def test_treated_people_with_no_counterpart_are_reckoned_among_the_treated():
+    table, rng = people(), np.random.default_rng(1)
+    table["w"] = 1 * (rng.random(1500) < np.where(table.age >= 87, 0.98, 0.1))
+    analysis, _, text = analysed(table, target="treated")
+    assert analysis.adjusted.kept.all() and analysis.adjusted.scorer.overlap.thin > 0.2
+    assert "% of the treated there was next to no chance of the other arm" in text
+
+
 def test_people_whose_outcome_is_never_recorded_have_no_overlap():
     table = people(1000)
     _, _, text = analysed(table.assign(y=table.y.mask(table.age >= 75)))

@@ -7,7 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from forwhom.adjust.exclusions import Exclusion, Lack, Need, best_marker, exclusion, is_poor
+from forwhom.adjust.exclusions import (
+    POOR_SHARE,
+    Exclusion,
+    Lack,
+    Need,
+    best_marker,
+    exclusion,
+    is_poor,
+)
 from forwhom.adjust.nuisance import CrossFitter
 from forwhom.adjust.scores import Target
 from forwhom.cohort.cohort import Cohort
@@ -24,13 +32,15 @@ class Overlap(Result):
     """`comparable` marks the people who could have had another treatment than they `received`.
 
     Where overlap is poor, the `exclusions` say who the others are and what they lack. Overlap
-    may serve one target and not another, whose effect is then `extrapolated`.
+    may serve one target and not another, whose effect is then `extrapolated`. People with no
+    counterpart may be few in the study, yet many in its target: `thin` is their share of that.
     """
 
     received: np.ndarray
     comparable: np.ndarray
     exclusions: tuple[Exclusion, ...] = ()
     extrapolated: tuple[Target, ...] = ()
+    thin: float = 0.0
 
     @property
     def poor(self) -> bool:
@@ -85,8 +95,9 @@ def overlap_of_arms(
                 found.append(exclusion(described, [need], weights, Lack.ARM, arm))
         comparable = _in_none(found, len(weights))
     population = own[:, 1 - arms[0]] if len(arms) == 1 else np.ones(len(weights), bool)
+    outside = float(np.average(~comparable, weights=weights * population))
     if (
-        np.average(comparable, weights=weights * population) < LEAST_SHARE
+        1 - outside < LEAST_SHARE
         or (own[comparable].sum(axis=0) < np.minimum(LEAST_PER_ARM, own.sum(axis=0) / 2)).any()
     ):
         raise _no_overlap(cohort, fitter, own[:, own.sum(axis=0).argmin()], found)
@@ -98,6 +109,7 @@ def overlap_of_arms(
         comparable,
         exclusions,
         others * is_narrow,
+        outside if outside > POOR_SHARE and not found else 0.0,
         propensity=propensity,
         arms=treatment.arms,
     )

@@ -96,7 +96,7 @@ def overlap_blocks(overlap: Any, n_outside: str, warning: str, wording: Wording)
         )
     elif overlap.comparable.all():
         text += "Here it was never so near zero as to leave someone without a counterpart."
-    elif not overlap.poor:
+    elif not overlap.poor and not overlap.thin:
         text += (
             f"Here {n_outside} people had next to no chance of one arm. They are a small "
             "share of the study, and were kept."

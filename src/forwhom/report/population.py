@@ -136,3 +136,10 @@ def place_sentences(names: Sequence[str]) -> list[str]:
     if not names:
         return []
     return [f"Treatment differed by {listing(names)}, so the estimate adjusts for that too."]
+
+
+def thin_sentence(share: float, wording: Wording) -> str:
+    return (
+        f"For {_roughly(share)} of {wording.people} there was next to no chance of the "
+        "other arm, so the estimate rests on the few like them who had it, and on extrapolation."
+    )

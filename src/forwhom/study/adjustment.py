@@ -8,6 +8,7 @@ from forwhom.adjust.balance import Balance, rate_in_place
 from forwhom.adjust.description import cohort_correlations
 from forwhom.adjust.places import Place
 from forwhom.core.estimate import Estimate
+from forwhom.data.features import Features
 from forwhom.effects.risk import auroc
 from forwhom.report import adjustment, covariates, population
 from forwhom.report.blocks import Section
@@ -25,17 +26,23 @@ class Adjustment:
 
 def run(analysis: Analysis) -> Adjustment:
     adjusted, cohort = analysis.adjusted, analysis.sample.cohort.as_listed()
-    features, treatment = cohort.features, adjusted.untrimmed.cohort.treatment
-    taken = (treatment.values > 0) * 1.0 if treatment.arms else treatment.values
-    for name, place in adjusted_places(analysis).items():
-        if place.differs and name not in features.names:
-            features = features.join(rate_in_place(name, place.codes, taken).take(adjusted.kept))
+    features = with_places(cohort.features, analysis)
     contrasts = () if analysis.is_trial else analysis.sample.scores.contrasts()
     return Adjustment(
         adjusted.scorer.balance(features, analysis.sample.scores, analysis.target),
         cohort_correlations(cohort, analysis.options.min_cell),
         tuple(auroc(c.received, c.expected_treatment, c.design) for c in contrasts if c.arms),
     )
+
+
+def with_places(features: Features, analysis: Analysis) -> Features:
+    """The covariates, and the rate of treatment in each place that was adjusted for besides."""
+    adjusted, treatment = analysis.adjusted, analysis.adjusted.untrimmed.cohort.treatment
+    taken = (treatment.values > 0) * 1.0 if treatment.arms else treatment.values
+    for name, place in adjusted_places(analysis).items():
+        if place.differs and name not in features.names:
+            features = features.join(rate_in_place(name, place.codes, taken).take(adjusted.kept))
+    return features
 
 
 def adjusted_places(analysis: Analysis) -> dict[str, Place]:
@@ -46,13 +53,16 @@ def adjusted_places(analysis: Analysis) -> dict[str, Place]:
 
 
 def overlap_text(analysis: Analysis) -> str:
-    adjusted = analysis.adjusted
-    if not (exclusions := adjusted.exclusions or adjusted.scorer.overlap.exclusions):
-        return ""
-    everyone = adjusted.untrimmed.cohort
-    return population.exclusion_sentences(
-        exclusions, adjusted.is_trimmed, everyone, analysis.wording
+    adjusted, overlap, wording = (
+        analysis.adjusted,
+        analysis.adjusted.scorer.overlap,
+        analysis.wording,
     )
+    texts = [population.thin_sentence(overlap.thin, wording)] if overlap.thin else []
+    if exclusions := adjusted.exclusions or overlap.exclusions:
+        everyone, is_trimmed = adjusted.untrimmed.cohort, adjusted.is_trimmed
+        texts.append(population.exclusion_sentences(exclusions, is_trimmed, everyone, wording))
+    return " ".join(texts)
 
 
 def stand_in_text(analysis: Analysis) -> str:
