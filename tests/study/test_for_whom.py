@@ -158,6 +158,23 @@ def test_the_choice_for_everyone_agrees_with_the_average_effect(study):
     assert overall.lead.lower == pytest.approx(-average.upper)
 
 
+@pytest.mark.parametrize("target", ["all", "treated"])
+def test_a_thin_arm_leads_by_no_more_than_the_average_allows(target):
+    rng, table = np.random.default_rng(0), health_survey(400)
+    table["exercise"] = 1 * (np.arange(400) < 30)
+    table["bmi"] = rng.lognormal(0, 1.5, 400) * (1 - 0.6 * table["exercise"])
+    study = analysed(table, "age,sex", target=target)
+    lead, average = study.found["policies"].comparison.lead, study.sample.scores.average(target)
+    assert (lead.lower, lead.upper) == pytest.approx((-average.upper, -average.lower))
+
+
+@pytest.mark.parametrize("most", [1, 2])
+def test_an_arm_too_thin_to_expect_events_is_not_searched(most):
+    table = health_survey(1000).assign(exercise=1 * (np.arange(1000) < 40))
+    study = analysed(table.assign(bmi=np.repeat([0, 1, most], [962, 35, 3])), "age,sex,area")
+    assert study.found["verdict"] is None and "to expect in an arm" in report_of(study).summary()
+
+
 def test_a_cost_above_any_benefit_means_treating_no_one(study):
     found = policies_with(replace(study, split=None), cost=40.0).comparison
     assert found.untargeted == "Treat no one" and found["Treat by subgroup"].share_treated == 0

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from forwhom.adjust.arm_scores import ArmScores, of_arms
-from forwhom.adjust.scores import Scores
+from forwhom.adjust.scores import Scores, Target
 from forwhom.core.design import Design
 from forwhom.core.errors import InputError
 from forwhom.core.estimate import ALPHA, Estimate, estimates_frame
@@ -171,6 +171,10 @@ def compare_policies(
         return sorted(names, key=lambda name: -np.mean(design.weights * rewards[name]))
 
     def gain(name: str, over: str) -> Estimate:
+        if name in constants | lotteries and over in constants | lotteries:
+            moved = (standard[name] - standard[over])[0]
+            if np.count_nonzero(moved) == 2:
+                return untargeted_gain(scores, moved, benefit_sign, costs)
         difference = rewards[name] - rewards[over]
         # Only people whom two policies treat differently say anything about their difference.
         return _mean(design, difference, difference != 0, name, searched)
@@ -212,6 +216,20 @@ def compare_policies(
         tuple(costs.tolist()),
         budget if lotteries else None,
     )
+
+
+def untargeted_gain(
+    scores: ArmScores, moved: np.ndarray, benefit_sign: int, costs: Any, target: Target = "all"
+) -> Estimate:
+    """Of moving people at random from one arm to another. `moved` is each arm's change of share.
+
+    That is the average effect, so it takes the average's interval, which allows for a thin arm.
+    """
+    reference, arm = np.flatnonzero(moved).tolist()
+    contrast = scores.contrast(arm, reference)
+    effect = contrast.average(target).scaled(benefit_sign * moved[arm])
+    net = effect.estimate - moved @ costs
+    return Estimate.from_se(net, effect.se, contrast.degrees_of_freedom())
 
 
 def as_chances(rule: Any, scores: ArmScores, name: str) -> np.ndarray:

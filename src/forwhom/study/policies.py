@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from forwhom.adjust.arm_scores import ArmScores
+from forwhom.adjust.arm_scores import ArmScores, of_arms
 from forwhom.cohort.cohort import Cohort
 from forwhom.core.errors import InputError
 from forwhom.core.result import Result
 from forwhom.core.seeds import derive
 from forwhom.policy.targeting import ScoreRule, without_few
 from forwhom.policy.tree import PolicyTree, action_costs
-from forwhom.policy.value import PolicyComparison
+from forwhom.policy.value import PolicyComparison, untargeted_gain
 from forwhom.policy.written import follow_rule
 from forwhom.report import policies as report
 from forwhom.report.blocks import Section
@@ -163,9 +163,19 @@ def run(analysis: Analysis) -> Policies:
     own = {OWN_RULE: _follow(options.rule, whole.cohort, sample.cohort)} if options.rule else {}
     own = {name: without_few(arms, options.min_cell) for name, arms in own.items()}
     advice = advise(verdict, choice, (sample.scores, sample.modifiers), own, earlier)
+    if analysis.target != "all" and not verdict.on_later_people:
+        advice = replace(advice, comparison=_with_targets_lead(advice.comparison, analysis))
     if analysis.wording.no_advice:
         advice = replace(advice, comparison=replace(advice.comparison, recommended=None))
     return Policies(analysis, advice, _on_split(analysis.split, choice) if analysis.split else None)
+
+
+def _with_targets_lead(found: PolicyComparison, analysis: Analysis) -> PolicyComparison:
+    """Weights only approximate a target's average, which the summary must not contradict."""
+    moved = np.subtract(found[found.untargeted].shares, found[found.runner_up].shares)
+    scores = of_arms(analysis.sample.scores)
+    lead = untargeted_gain(scores, moved, found.benefit_sign, found.costs, analysis.target)
+    return replace(found, lead=lead)
 
 
 def recommended_arms(found: Policies, sample: Sample) -> np.ndarray | None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from forwhom.adjust.arm_scores import FEW_EVENTS
 from forwhom.adjust.scores import Scores, Target
 from forwhom.cohort.cohort import Cohort
 from forwhom.core.estimate import ALPHA
@@ -23,7 +24,11 @@ NAMED_SHARE = 0.5
 
 @dataclass(frozen=True)
 class Least:
-    """The smallest study that a method can take. Events are counted, and non-events too."""
+    """The smallest study that a method can take. Events are counted, and non-events too.
+
+    An arm too thin to expect a few events cannot show for whom their risk changes. The events of
+    an amount are its values other than zero.
+    """
 
     people: int
     per_arm: int
@@ -34,10 +39,17 @@ class Least:
     def unmet_by(self, cohort: Cohort) -> str | None:
         outcome, received, design = cohort.outcome, cohort.treatment.values, cohort.design
         arms = [received == arm for arm in range(len(cohort.treatment.arms))]
+        seen = outcome.observed
+        thinnest = min((np.mean(arm[seen]) for arm in arms), default=1.0) if seen.any() else 0.0
+        counts = outcome.counts or {"outcomes besides 0": np.count_nonzero(outcome.values[seen])}
         needs = [
-            (outcome.observed.sum(), self.people, "people with an outcome"),
-            *((np.sum(arm & outcome.observed), self.per_arm, "people in an arm") for arm in arms),
+            (seen.sum(), self.people, "people with an outcome"),
+            *((np.sum(arm & seen), self.per_arm, "people in an arm") for arm in arms),
             *((count, self.events, what) for what, count in outcome.counts.items()),
+            *(
+                (n * thinnest, FEW_EVENTS, f"{what} to expect in an arm")
+                for what, n in counts.items()
+            ),
             (design.n_clusters, self.clusters, "clusters"),
             *(
                 (design.count_clusters(a), self.clusters_per_arm, "clusters in an arm")
