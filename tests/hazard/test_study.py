@@ -85,6 +85,7 @@ def test_small_counts_and_rare_levels_stay_out_of_the_outputs(tmp_path):
     assert found["rows_left_out"] == {"time missing": None}
     assert "fewer than 11 events" in study.summary()
     assert "rate of" not in study.summary()
+    assert found["withheld"] and found["log_likelihood"] is None and study.plot() == []
     assert not any(b"secret" in f.read_bytes() for f in tmp_path.rglob("*.*") if f.is_file())
 
 

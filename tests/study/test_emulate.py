@@ -133,3 +133,17 @@ def test_the_immortal_time_of_a_transplant_is_no_benefit(shared):
     trial = emulate(rows, event="death", horizon=1800)
     assert trial.naive.event_free_time.lower > 0 and trial.event_free_time.upper < 150
     assert trial.naive.hazard_ratio.estimate == pytest.approx(1.66, abs=0.01)
+
+
+def test_a_strategy_with_a_few_events_leaves_only_a_rounded_effect(tmp_path):
+    rng, drug = np.random.default_rng(0), np.arange(600) % 2
+    died = np.where(drug, np.arange(600) < 6, rng.random(600) < 0.2) * 1
+    table = pd.DataFrame({"stop": 1.0, "died": died, "drug": drug, "age": rng.normal(60, 9, 600)})
+    roles = {"stop": "stop", "event": "died", "treatment": "drug", "covariates": "age"}
+    trial = fw.emulate(table, **roles, better="lower", jobs=1)
+    results = json.loads((trial.save(tmp_path) / "results.json").read_text())
+    assert results["withheld"] and results["risk"] is results["curves"] is results["naive"] is None
+    assert results["average"]["estimate"] != trial.average.estimate
+    assert "lowers risk of death" in trial.summary() and trial.plot() == []
+    paper = (tmp_path / "report.html").read_text()
+    assert "risk observed" not in paper and "by risk ratios of" not in paper

@@ -223,3 +223,15 @@ def test_the_example_builds_the_papers_cohort_and_finds_its_subgroup(shared):
     assert len(papers) == 2014 and len(papers.index.symmetric_difference(X.index[found.mask])) <= 1
     odds = found.observed / (1 - found.observed) / (expected / (1 - expected))
     assert odds == pytest.approx(1.79, abs=0.01)
+
+
+def test_a_treatment_with_a_few_events_in_an_arm_leaves_only_a_rounded_effect(tmp_path):
+    table = patients(1500)
+    table.loc[table.index[(table.idle == 1) & (table.died == 1)][8:], "died"] = 0
+    study = fw.scan(table, treatment="harmful,idle", method="effect,cass", **ROLES, **QUICK)
+    results = json.loads((study.save(tmp_path) / "results.json").read_text())
+    idle = results["treatments"]["idle"]
+    assert idle["withheld"] and idle["subgroups"] == []
+    assert idle["average"]["estimate"] != study.treatments["idle"].average.estimate
+    assert {each["treatment"] for each in results["scans"]} == {"harmful"}
+    assert "In one arm of idle, fewer than 11 people" in study.summary()

@@ -1,6 +1,7 @@
 """The hazard report: who was followed, whether the model predicts, and what it says."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -12,7 +13,7 @@ from forwhom.hazard.ratios import HazardRatios
 from forwhom.hazard.summary import FollowUp
 from forwhom.hazard.validation import Validation
 from forwhom.report import hazard_findings as findings
-from forwhom.report import hazard_performance
+from forwhom.report import hazard_performance, withheld
 from forwhom.report.blocks import Block, Bullets, Paragraph, Report, Section, Table
 from forwhom.report.hazard_terms import Terms
 from forwhom.report.numbers import interval
@@ -29,21 +30,28 @@ def report(
 ) -> Report:
     """The first of the `profiles` is the hazard over time."""
     predicts = validation.gains["constant"].lower > 0
+    curves = findings.profiles(profiles[0], profiles[1:], seen, terms)
     sections = [
         _follow_up(seen, terms),
         hazard_performance.section(validation, seen, terms),
         findings.importance(model, predicts),
         findings.ratios(ratios, len(model.columns_)),
-        findings.profiles(profiles[0], profiles[1:], seen, terms),
+        replace(curves, answers=[*curves.answers, *findings.for_whom(ratios) * predicts]),
         findings.interactions(interactions),
         _limits(seen),
     ]
+    if has_few_events(seen, terms):
+        sections[1:-1] = [withheld.of_a_model(terms.disclosure.min_cell)]
     facts = {
         "People": terms.disclosure.count(seen.n_subjects),
         "Events": _events(seen, terms),
         "Covariates": str(len(model.columns_)),
     }
     return Report(f"When is the risk of {terms.causes[0]} highest, and for whom?", sections, facts)
+
+
+def has_few_events(seen: FollowUp, terms: Terms) -> bool:
+    return terms.disclosure.is_small(seen.n_events)
 
 
 def _events(seen: FollowUp, terms: Terms) -> str:

@@ -15,7 +15,7 @@ from forwhom.report import hazard_figures as figures
 from forwhom.report import style
 from forwhom.report.blocks import Block, Figure, Folded, Paragraph, Section, Table
 from forwhom.report.hazard_terms import Terms
-from forwhom.report.numbers import listing, number, p_phrase, p_value, percent
+from forwhom.report.numbers import limits, listing, number, p_phrase, p_value, percent
 
 _MOST_ROWS = 15
 
@@ -73,6 +73,17 @@ def ratios(found: HazardRatios, n_covariates: int) -> Section:
     table = Table("hazard-ratios", "Hazard ratios of the leading covariates", frame, note)
     method = f"Hazard ratios came from Cox regression on {adjusted}, with robust standard errors."
     return Section("hazard-ratios", "Hazard ratios", [table], [], [method])
+
+
+def for_whom(found: HazardRatios) -> list[str]:
+    """Which way the leading covariates go, since a share of the fit does not say."""
+    clear = [r for r in found.ratios if r.estimate.lower > 1 or r.estimate.upper < 1][:3]
+    named = (
+        f"{number(r.estimate.estimate, 2)} (95% CI {limits(r.estimate, 2)}) for {r.label}, "
+        f"{r.comparison}"
+        for r in clear
+    )
+    return [f"The adjusted hazard ratio is {'; '.join(named)}."] * bool(clear)
 
 
 def _when(line: Line, terms: Terms, per: float, per_text: str) -> str:

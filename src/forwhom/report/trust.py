@@ -82,9 +82,11 @@ def gaps_check(cohort: Cohort, has_stand_ins: bool, wording: Wording) -> Check:
     return Check("Gaps", "Allowed for", why, "a confounder has gaps" * has_stand_ins)
 
 
-def size_check(effects: Sequence[Estimate], wording: Wording) -> Check:
-    least = max(each.detectable for each in effects)
-    amount = wording.amount(least, decimals_for(least * wording.scale, 2))
+def size_check(effects: Sequence[Estimate], wording: Wording, is_withheld: bool) -> Check:
+    """Where a small count of events is withheld, a precise error would tell the total."""
+    least, digits = max(each.detectable for each in effects), 1 if is_withheld else 2
+    least = float(f"{least:.1g}") if is_withheld else least
+    amount = wording.amount(least, decimals_for(least * wording.scale, digits))
     why = "A true effect of this size would be found four times in five. A smaller may be missed."
     return Check("Smallest detectable effect", amount, why)
 
@@ -101,12 +103,14 @@ def controls_check(found: NegativeControls | None, names: list[str], wording: Wo
     return Check(name, "Failed", why, "a negative control shows that bias remains")
 
 
-def confounding_check(results: Sequence[Sensitivity], is_trial: bool) -> Check:
+def confounding_check(results: Sequence[Sensitivity], is_trial: bool, is_withheld: bool) -> Check:
     name = "Hidden confounding"
     if is_trial:
         return Check(name, "None", "Treatment was assigned at random.")
     if not (clear := [each for each in results if each.effect.excludes_zero and each.e_values]):
         return Check(name, "Possible", "It could hide an effect, as well as make one up.")
+    if is_withheld:  # the E-value is the risk ratio, which with the difference gives both risks
+        return Check(name, "Possible", "The E-value is withheld, since it would give a count away.")
     e_value = min(each.e_values.estimate for each in clear if each.e_values)
     why = (
         "Something unmeasured, linked to both treatment and outcome by risk ratios of "

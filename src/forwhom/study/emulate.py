@@ -16,8 +16,8 @@ from forwhom.core.estimate import Estimate
 from forwhom.core.parallel import serial_blas
 from forwhom.core.progress import announce
 from forwhom.core.signatures import takes_options
-from forwhom.report import framing
-from forwhom.report.blocks import Report
+from forwhom.report import framing, withheld
+from forwhom.report.blocks import Report, Section
 from forwhom.report.protocol import Protocol
 from forwhom.strategies.naive import Naive
 from forwhom.strategies.risks import Outcomes, StrategyCurves
@@ -36,9 +36,12 @@ from forwhom.study.published import Published, keeps_notes
 from forwhom.study.sensitivity import HiddenConfounding
 from forwhom.study.stage import Sample
 from forwhom.study.study_file import StudyFile
-from forwhom.study.trial_parts import PARTS, TrialAnalysis, protocol_of
+from forwhom.study.trial_parts import PARTS, TrialAnalysis, has_few_events, protocol_of
+from forwhom.study.withholding import withheld_entries
 from forwhom.subgroups.variation import Subgroup
 from forwhom.subgroups.verdict import Verdict
+
+_SAFE_SECTIONS = ("protocol", "participants", "trust", "assumptions")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -124,10 +127,19 @@ class EmulatedTrial(Published):
     def report(self) -> Report:
         protocol, wording = protocol_of(self.analysis), self.analysis.wording
         facts = framing.facts(self.analysis.sample.cohort, self.n, wording)
-        return Report(protocol.question, sections_of(PARTS, self.analysis), facts)
+        sections = sections_of(PARTS, self.analysis)
+        return Report(protocol.question, self._safe(sections), facts)
 
     def to_dict(self) -> dict[str, Any]:
-        return entries_of(PARTS, self.analysis)
+        entries = entries_of(PARTS, self.analysis)
+        return withheld_entries(entries) if has_few_events(self.analysis) else entries
+
+    def _safe(self, sections: list[Section]) -> list[Section]:
+        if not has_few_events(self.analysis):
+            return sections
+        effects = [each.risk.difference for each in self.comparisons.values()]
+        protocol, people, *rest = (each for each in sections if each.id in _SAFE_SECTIONS)
+        return [protocol, people, withheld.section(effects, (), self.analysis.wording), *rest]
 
 
 @keeps_notes

@@ -35,6 +35,8 @@ from forwhom.study.hazard_options import HazardOptions
 from forwhom.study.published import Published, keeps_notes
 from forwhom.study.study_file import StudyFile
 
+_SAFE_KEYS = ("n_subjects", "n_events", "rows_left_out", "importance")
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class HazardStudy(Published):
@@ -67,6 +69,12 @@ class HazardStudy(Published):
         )
 
     def to_dict(self) -> dict[str, Any]:
+        entries = self._entries()
+        if not pages.has_few_events(self.follow_up, self.terms):
+            return entries
+        return {k: v if k in _SAFE_KEYS else None for k, v in entries.items()} | {"withheld": True}
+
+    def _entries(self) -> dict[str, Any]:
         model, seen, judged = self.model, self.follow_up, self.validation
         shares = dict(zip(model.feature_names_in_, model.feature_importances_, strict=True))
         return {

@@ -6,7 +6,7 @@ from forwhom.core.estimate import Estimate
 from forwhom.effects.several_outcomes import CorrectedEffects, change_under, effect_within
 from forwhom.report import outcomes as report
 from forwhom.report.blocks import Section
-from forwhom.report.withheld import coarse
+from forwhom.report.withheld import coarse, coarse_p
 from forwhom.study.analysis import Analysis
 from forwhom.study.part import Entries, Part
 from forwhom.study.policies import recommended_arms
@@ -62,13 +62,16 @@ def sections(found: Outcomes, analysis: Analysis) -> list[Section]:
     thin = {name for name, own in analysis.outcomes.items() if has_few_events(own)}
     rounded = {k: coarse(e) if k[0] in thin else e for k, e in found.effects.effects.items()}
     within = {name: each for name, each in found.within.items() if not thin & {name, primary}}
-    effects = replace(found.effects, effects=rounded)
+    corrected = {k: coarse_p(p) if k[0] in thin else p for k, p in found.effects.corrected.items()}
+    effects = replace(found.effects, effects=rounded, corrected=corrected)
     return [report.section(effects, subgroups, within, found.under_rule, words)]
 
 
 def own_entries(found: Outcomes, name: str, analysis: Analysis) -> Entries:
     """What one outcome gains from being one of several."""
-    entries: dict[str, object] = {"corrected_p_value": found.effects.corrected[name, 1]}
+    p_value = found.effects.corrected[name, 1]
+    p_value = coarse_p(p_value) if has_few_events(analysis.outcomes[name]) else p_value
+    entries: dict[str, object] = {"corrected_p_value": p_value}
     if name in found.within:
         pairs = zip(_subgroups(analysis), found.within[name], strict=True)
         entries["subgroups"] = [

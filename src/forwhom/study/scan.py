@@ -19,9 +19,9 @@ from forwhom.core.seeds import derive
 from forwhom.core.signatures import takes_options
 from forwhom.files.columns import require_columns
 from forwhom.files.table import read_table
-from forwhom.report import for_whom
+from forwhom.report import for_whom, withheld
 from forwhom.report.blocks import Report, Section
-from forwhom.report.disclosure import Count
+from forwhom.report.disclosure import Count, Disclosure
 from forwhom.report.scan_study import adjustment_section, people_section, scan_report
 from forwhom.report.wording import Wording
 from forwhom.study import prepare
@@ -31,6 +31,7 @@ from forwhom.study.scan_options import ScanOptions
 from forwhom.study.scans import BOTH, Scans, published_findings
 from forwhom.study.stage import Sample
 from forwhom.study.study_file import StudyFile
+from forwhom.study.withholding import few_in_an_arm, withheld_entries
 from forwhom.subgroups.scan_findings import Finding, effect_findings
 from forwhom.subgroups.search import PENALTY, Settings
 from forwhom.subgroups.verdict import TO_SEARCH, Verdict, reach_verdict
@@ -55,9 +56,13 @@ class Scanned:
     def average(self) -> Estimate:
         return self.sample.scores.average()
 
+    @property
+    def is_withheld(self) -> bool:
+        return few_in_an_arm(self.sample.cohort, Disclosure(self.scans.min_cell))
+
     def to_dict(self) -> dict[str, Any]:
         cohort, models = self.sample.cohort, self.propensity_models
-        return {
+        entries = {
             "n": Count(int(cohort.outcome.observed.sum())),
             "left_out": {reason: Count(count) for reason, count in cohort.left_out},
             "average": self.average,
@@ -65,6 +70,7 @@ class Scanned:
             "propensity_model": models.chosen,
             "propensity_models": models.candidates,
         }
+        return withheld_entries(entries) if self.is_withheld else entries
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -82,7 +88,8 @@ class ScanStudy(Published):
         return pd.concat(frames, ignore_index=True)
 
     def to_dict(self) -> dict[str, Any]:
-        entries = [entry for each in self.treatments.values() for entry in each.scans.to_dict()]
+        shown = (each for each in self.treatments.values() if not each.is_withheld)
+        entries = [entry for each in shown for entry in each.scans.to_dict()]
         return {"scans": entries, "treatments": self.treatments}
 
     @cached_property
@@ -93,12 +100,14 @@ class ScanStudy(Published):
             cohort = each.sample.cohort
             wording = Wording.of(cohort, self.options.min_cell)
             suffix = f": {wording.treatment}" if len(self.treatments) > 1 else ""
-            own = [for_whom.section(each.verdict, wording)] if each.verdict else []
-            found += [
-                replace(s, title=s.title + suffix) for s in own + each.scans.sections(wording)
-            ]
+            if each.is_withheld:
+                own, average = [withheld.of_a_treatment(wording)], withheld.coarse(each.average)
+            else:
+                own = [for_whom.section(each.verdict, wording)] if each.verdict else []
+                own, average = own + each.scans.sections(wording), each.average
+            found += [replace(s, title=s.title + suffix) for s in own]
             checks.append(adjustment_section(each.propensity_models, wording))
-            people.append((cohort, each.average, wording))
+            people.append((cohort, average, wording))
         return scan_report([people_section(people), *found, *checks], [w for *_, w in people])
 
 

@@ -80,12 +80,20 @@ def _risk_entries(found: Risks, analysis: Analysis) -> Entries:
     return {**by_contrast(each, analysis), "curves": found.curves}
 
 
+def has_few_events(analysis: Analysis) -> bool:
+    """Among those who kept to some strategy, whose risk times their number is that count."""
+    scores = protocol_of(analysis).scorer.scores
+    events = (scores.follows & (scores.own_outcome[:, None] > 0)).sum(axis=0)
+    return bool(analysis.wording.disclosure.is_small(events).any())
+
+
 def _trust_sections(protocol: Protocol, analysis: Analysis) -> list[Section]:
     effects = [each.risk.difference for each in analysis.found["risks"].comparisons.values()]
+    hidden, few = [each.result for each in analysis.found["sensitivity"]], has_few_events(analysis)
     checks = [
         support_report.check(protocol),
-        trust.size_check(effects, analysis.wording),
-        trust.confounding_check([each.result for each in analysis.found["sensitivity"]], False),
+        trust.size_check(effects, analysis.wording, few),
+        trust.confounding_check(hidden, False, few),
     ]
     return [trust.section(checks, protocol_report.CAVEAT)]
 

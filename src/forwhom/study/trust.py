@@ -8,6 +8,7 @@ from forwhom.report.framing import CAVEAT
 from forwhom.study.adjustment import outside_count
 from forwhom.study.analysis import Analysis
 from forwhom.study.part import Entries, Part, by_contrast
+from forwhom.study.withholding import has_few_events
 
 type Found = tuple[dict[str, Conventional], ...]
 
@@ -22,13 +23,14 @@ def checks(conventional: Found, analysis: Analysis) -> list[report.Check]:
     found, adjusted, wording = analysis.found, analysis.adjusted, analysis.wording
     overlap, is_trial = adjusted.scorer.overlap, analysis.is_trial
     names = [own.wording.outcome for own in analysis.controls.values()]
+    effects, few = [each.effect.adjusted for each in found["averages"]], has_few_events(analysis)
     return [
         report.overlap_check(overlap, adjusted.is_trimmed, outside_count(analysis), is_trial),
         report.balance_check(found["adjustment"].balance, is_trial, wording),
         report.gaps_check(adjusted.untrimmed.cohort, bool(adjusted.scorer.stand_ins), wording),
-        report.size_check([each.effect.adjusted for each in found["averages"]], wording),
+        report.size_check(effects, wording, few),
         report.controls_check(found["controls"], names, wording),
-        report.confounding_check([each.result for each in found["sensitivity"]], is_trial),
+        report.confounding_check([each.result for each in found["sensitivity"]], is_trial, few),
         report.conventional_check(conventional, wording),
     ]
 

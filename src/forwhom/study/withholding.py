@@ -11,8 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from forwhom.cohort.cohort import Cohort
 from forwhom.core.estimate import Estimate
 from forwhom.report.blocks import Block, Section
+from forwhom.report.disclosure import Disclosure
 from forwhom.report.withheld import coarse, section
 from forwhom.study.analysis import Analysis
 
@@ -20,10 +22,15 @@ _SECTIONS = ("participants", "outcomes", "adjustment", "negative-controls", "tru
 _TABLES = ("conventional",)  # in a trial, these are the crude difference again
 _KEYS = {"n", "flow", "target", "overlap", "places", "gaps_stood_in_for", "balance", "too_small"}
 _KEYS |= {"propensity_auroc", "trust", "negative_controls", "importance", "corrected_p_value"}
+_KEYS |= {"left_out", "rows_left_out", "strategies", "period", "support"}
+_KEYS |= {"propensity_model", "propensity_models"}
 
 
 def has_few_events(analysis: Analysis) -> bool:
-    cohort, disclosure = analysis.adjusted.described, analysis.wording.disclosure
+    return few_in_an_arm(analysis.adjusted.described, analysis.wording.disclosure)
+
+
+def few_in_an_arm(cohort: Cohort, disclosure: Disclosure) -> bool:
     received, everyone = cohort.treatment.values, np.ones(len(cohort), bool)
     groups = [everyone, *(received == arm for arm in range(len(cohort.treatment.arms)))]
     counts = (cohort.outcome.take(rows).counts.values() for rows in groups)
@@ -45,14 +52,20 @@ def _safe_blocks(section: Section) -> list[Block]:
 
 
 def safe_entries(entries: dict[str, Any], analysis: Analysis) -> dict[str, Any]:
-    return _emptied(entries) | {"withheld": True} if has_few_events(analysis) else entries
+    return withheld_entries(entries) if has_few_events(analysis) else entries
+
+
+def withheld_entries(entries: dict[str, Any]) -> dict[str, Any]:
+    return _emptied(entries) | {"withheld": True}
 
 
 def _emptied(entries: dict[str, Any]) -> dict[str, Any]:
     found: dict[str, Any] = {
         k: v if k in _KEYS else [] if isinstance(v, list) else None for k, v in entries.items()
     }
-    found |= {"average": coarse(Estimate(**entries["average"])), "heterogeneity": {"p_value": None}}
+    average = entries["average"]
+    found["average"] = coarse(average if isinstance(average, Estimate) else Estimate(**average))
+    found["heterogeneity"] = {"p_value": None}
     found |= {"policies": []} if "policies" in found else {}
     if "arms" in entries:
         found["arms"] = {arm: _emptied(each) for arm, each in entries["arms"].items()}
