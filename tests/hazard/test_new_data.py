@@ -104,6 +104,9 @@ def test_an_explanation_adds_up_to_the_risk(model):
     explained = fw.explain(model, NEW[:60], draws=6, n_jobs=1)
     np.testing.assert_allclose(explained.values.sum(axis=1) + explained.base, model.risk(NEW[:60]))
     assert explained.importance.index[0] == "a"
+    assert explained.plot().get_xlabel().endswith("to the risk")
+    assert explained.person(0).plot().get_xlabel() == "Predicted risk"
+    pyplot.close("all")
 
 
 def test_the_order_of_rows_and_covariates_changes_no_number():

@@ -10,7 +10,11 @@ from scipy.special import expit
 import forwhom as fw
 from forwhom.cohort.eligibility import as_domain
 from forwhom.core.design import Design
+from forwhom.core.estimate import Estimate
 from forwhom.effects.negative_controls import EmpiricalNull
+from forwhom.effects.several_outcomes import CorrectedEffects
+from forwhom.report import outcomes
+from forwhom.report.wording import Wording
 from forwhom.study import prepare
 from forwhom.study.options import AnalyzeOptions
 from forwhom.study.outcome_list import OutcomeList
@@ -160,3 +164,13 @@ def test_conventional_estimates_agree_where_lines_will_do_and_differ_where_they_
     study = fw.analyze(table, **(ROLES | {"covariates": "age"}), outcome="pain")
     assert not study.average.excludes_zero
     assert study.to_dict()["trust"]["conventional estimates"] == "Differ"
+
+
+@pytest.mark.parametrize(
+    ("change", "opening"), [(-1, "No harm was"), (1, "Drug raises"), (0.2, "There is a sign")]
+)
+def test_the_answer_on_harm_opens_with_a_harm_or_with_its_absence(change, opening):
+    effects = {"pain": -1, "fever": -1, "itch": 0, "cough": change}
+    words = {name: Wording("drug", outcome=name, benefit_sign=-1) for name in effects}
+    found = CorrectedEffects.of({(k, 1): Estimate.from_se(v, 0.1) for k, v in effects.items()})
+    assert outcomes.section(found, [], {}, {}, words).answers[0].startswith(opening)

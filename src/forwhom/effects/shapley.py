@@ -38,6 +38,7 @@ class Breakdown(Result):
     base: float
     prediction: float
     table: pd.DataFrame
+    quantity: str = "effect"
 
     def to_frame(self) -> pd.DataFrame:
         return self.table
@@ -45,13 +46,14 @@ class Breakdown(Result):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Explanation(Result):
-    """`values` is people by columns. Each row plus `base` is that person's predicted effect."""
+    """`values` is people by columns. Each row plus `base` is that person's predicted `quantity`."""
 
     values: pd.DataFrame
     base: float
     predictions: np.ndarray
     features: Features
     weights: np.ndarray
+    quantity: str = "effect"
 
     @property
     def importance(self) -> pd.Series:
@@ -66,7 +68,7 @@ class Explanation(Result):
         own = self.features.take(np.array([position])).to_frame().astype(object).iloc[0]
         table = pd.DataFrame({"value": own, "contribution": self.values.iloc[position]})
         table = table.sort_values("contribution", key=abs, ascending=False, kind="stable")
-        return Breakdown(self.base, float(self.predictions[position]), table)
+        return Breakdown(self.base, float(self.predictions[position]), table, self.quantity)
 
     def to_frame(self) -> pd.DataFrame:
         return self.importance.to_frame()
@@ -102,7 +104,7 @@ def explain(
     Parameters
     ----------
     model : estimator
-        A fitted model of one effect or mean.
+        A fitted model of one effect or mean, or a hazard model, whose risk is explained.
     X : DataFrame or array
         The people to explain.
     background : DataFrame or array, optional
@@ -155,7 +157,8 @@ def explain(
     values -= np.average(values, axis=0, weights=population)
     table = pd.DataFrame(values[:n], row_labels(X), features.names)
     base = float(np.average(predictions, weights=population))
-    return Explanation(table, base, predictions[:n], features, weights)
+    quantity = "risk" if hasattr(model, "risk") else "effect"
+    return Explanation(table, base, predictions[:n], features, weights, quantity)
 
 
 def _representatives(

@@ -44,7 +44,7 @@ def _bars(result: Explanation, ax: Any, wording: Wording) -> None:
     columns = _leading(result)
     positions = style.label_rows(ax, [column.label for column in columns], lines=1)
     ax.barh(positions, result.importance.iloc[: len(columns)] * wording.scale, height=0.62)
-    ax.set_xlabel(_axis_label("Mean size of its contribution to the effect", wording))
+    ax.set_xlabel(_axis_label(f"Mean size of its contribution to the {result.quantity}", wording))
 
 
 def _swarm(result: Explanation, ax: Any, wording: Wording, people_per_dot: int) -> None:
@@ -68,7 +68,9 @@ def _swarm(result: Explanation, ax: Any, wording: Wording, people_per_dot: int) 
         colors = LOW_TO_HIGH.with_extremes(bad=style.INK)(shade)
         ax.scatter(x, row + _piled(x // width), size, colors, linewidths=0)
     ax.set_xlabel(
-        _axis_label("Contribution to the effect (blue: low value; orange: high)", wording)
+        _axis_label(
+            f"Contribution to the {result.quantity} (blue: low value; orange: high)", wording
+        )
     )
 
 
@@ -101,7 +103,7 @@ def draw_breakdown(result: Breakdown, ax: Any, wording: Wording = NEUTRAL) -> No
     ax.barh(positions, sizes, 0.62, base + np.cumsum(sizes) - sizes, color=colors)
     ax.axvline(base, color=style.GREY, linestyle=":", label=f"Population: {number(base)}")
     ax.axvline(own, color=style.INK, linewidth=0.9, label=f"This person: {number(own)}")
-    ax.set_xlabel(wording.effect_label)
+    ax.set_xlabel(wording.effect_label if result.quantity == "effect" else "Predicted risk")
     style.legend(ax)
 
 

@@ -60,6 +60,8 @@ def flow_sentences(flow: Flow, wording: Wording) -> str:
     text += "treatment and a recorded outcome."
     if not flow.left_out and not flow.no_outcome:
         text = f"All {wording.count(flow.n)} people had a recorded treatment and outcome."
+    if reasons := [f"{wording.count(count)} ({reason})" for reason, count in flow.left_out]:
+        text += f" Left out before these were counted: {'; '.join(reasons)}."
     if flow.no_outcome:
         text += (
             f" The outcome was missing for {wording.count(flow.no_outcome)} others. People like "

@@ -256,9 +256,9 @@ def _reading(verdict: Verdict) -> str:
             "some people than in others would also show as a difference."
         )
     return (
-        "Differences in an effect take far more people to detect than the effect itself. The "
-        "sections that follow are supporting detail, each with its own chance of a false alarm, so "
-        "read anything that stands out there as a lead to test in other data."
+        "Differences in an effect take far more people to detect than the effect itself. Any "
+        "other look at variation, here or in the supplement, has its own chance of a false alarm, "
+        "so read what stands out there as a lead to test in other data."
     )
 
 

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from forwhom.report.disclosure import Disclosure
-from forwhom.report.wording import split_unit
+from forwhom.report.wording import as_noun, split_unit
 
 
 @dataclass(frozen=True)
@@ -22,9 +22,11 @@ class Terms:
     def of(
         cls, event: str, causes: Sequence[str], stop: str, in_days: bool, disclosure: Disclosure
     ) -> Self:
-        names = [cause if cause[:1].isalpha() else f"{event} = {cause}" for cause in causes]
+        names = [
+            as_noun(cause) if cause[:1].isalpha() else f"{event} = {cause}" for cause in causes
+        ]
         if causes[0].casefold() in ("1", "yes", "true") and causes[1:2] != ("2",):
-            names[0] = "the event" if event.casefold() in ("event", "status") else event
+            names[0] = as_noun(event)
         elif len(causes) == 1:
             names[0] = f"{event} = {causes[0]}"
         return cls(tuple(names), "days" if in_days else split_unit(stop)[1], disclosure)

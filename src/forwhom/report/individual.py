@@ -26,7 +26,7 @@ def individual_section(
         "The model estimates the average effect among people like each person, without using that "
         f"person's own outcome. The middle 80% of these estimates run {listing(ranges)}. "
         "Estimates spread out even when the true effect is the same for everyone, so this is no "
-        "evidence that it differs. The sections that follow put that to the test."
+        "evidence that it differs. The paper puts that to the test, under “For whom?”."
     )
     blocks: list[Block] = [
         Paragraph(text),

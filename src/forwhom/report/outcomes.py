@@ -42,14 +42,24 @@ def section(
 
 def _answers(found: CorrectedEffects, words: Mapping[str, Wording]) -> list[str]:
     primary, *others = words
+    clear = [key for key in found.clear if key[0] != primary]
+
+    def is_harm(key: tuple[str, int]) -> bool:
+        return words[key[0]].direction(found.effects[key].estimate) == "harm"
+
+    alone = [k for k, e in found.effects.items() if k[0] != primary and e.excludes_zero]
     sentences = []
-    for name, arm in (key for key in found.clear if key[0] != primary):
+    if hints := {words[k[0]].outcome: k for k in alone if is_harm(k) and k not in clear}:
+        sentences.append(f"There is a sign of harm in {listing(hints)}, which may be chance.")
+    elif not any(map(is_harm, clear)):
+        sentences.append("No harm was shown in the other outcomes that were studied.")
+    for name, arm in sorted(clear, key=is_harm, reverse=True):
         wording, effect = words[name].contrast(arm), found.effects[name, arm]
         cause = wording.comparison
         sentences.append(
             f"{cause[0].upper()}{cause[1:]} {wording.change(effect)}: {wording.verdict(effect)}."
         )
-    shown = {name for name, _ in found.clear}
+    shown = {name for name, _ in found.clear} | {key[0] for key in hints.values()}
     if unclear := listing((words[name].outcome for name in others if name not in shown), 6, "or"):
         sentences.append(
             f"Allowing for the number of outcomes, no effect is shown on {unclear}. That does not "

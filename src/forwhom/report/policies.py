@@ -199,7 +199,7 @@ def _verdict(
             f"“{untargeted}” by {gain} per person{net} "
             f"({p_phrase(rule.p_value or 0)}). {descriptions[rule.name]}"
         )
-    opening = "No targeted rule is recommended: none was confirmed to beat treating people alike."
+    opening = "No targeted rule is recommended: none was confirmed to beat one choice for everyone."
     if not result.has_clear_lead:
         return opening
     people = "the later people" if on_later else wording.people

@@ -122,9 +122,9 @@ def participants(protocol: Protocol, characteristics: Table) -> Section:
             f"For {count(entrants.n_interrupted, len(entrants))}, follow-up was ended at a gap "
             "between their rows or in their treatment."
         )
-    sentences.append(
-        "The table shows them at time zero, by whether they started in the first period."
-    )
+    is_divided = len(characteristics.frame.columns) > 2
+    by_start = ", by whether they started in the first period" * is_divided
+    sentences.append(f"The table shows them at time zero{by_start}.")
     return Section(
         "participants", "Who was studied?", [Paragraph(" ".join(sentences)), characteristics]
     )

@@ -42,7 +42,11 @@ def risk_sections(
     curves: StrategyCurves, comparisons: Sequence[Outcomes], protocol: Protocol, wording: Wording
 ) -> list[Section]:
     terms, pairs = protocol.terms, list(enumerate(comparisons, start=1))
-    answers = [_risk_sentence(each.risk, wording.contrast(arm)) for arm, each in pairs]
+    answers = [
+        f"{_risk_sentence(each.risk, wording.contrast(arm))} "
+        f"On this outcome, that is {wording.verdict(each.risk.difference)}."
+        for arm, each in pairs
+    ]
     blocks: list[Block] = [
         Figure(
             "risk-curves",

@@ -152,13 +152,19 @@ def _answers(found: EventComparison, wording: Wording, horizon: str) -> list[str
 
 def _reading(found: EventComparison, wording: Wording) -> str:
     free, rivals = found.event_free_time, listing(wording.competing, last="or")
-    overall = f"Time free of all of them changes by {wording.effect(free)}"
+    verb, sign = ("rises", 1) if free.estimate > 0 else ("falls", -1)
+    verb, sign = (verb, sign) if free.excludes_zero else ("changes", 1)
+    overall = f"Time free of all of them {verb} by {wording.effect(free.scaled(sign))}"
     change = found.time_lost if found.time_lost.excludes_zero else found.risk.difference
     if found.reading == "unclear":
         return f"{overall}."
     if not wording.no_advice or found.reading == "real":
+        if wording.doubted_by:
+            return f"{overall}."
         return (
-            f"{overall}. The change in {wording.outcome} is a {wording.direction(change.estimate)}."
+            f"{overall}. With {listing(wording.competing)} taken into account, the "
+            f"{'rise' if change.estimate > 0 else 'fall'} in {wording.outcome} is a "
+            f"{wording.direction(change.estimate)}."
         )
     if change.estimate < 0:
         return (

@@ -14,6 +14,7 @@ _UNITS = (
     r"|(?:minute|hour|day|week|month|year|point|unit)s|[^\W\d]+/[\w/.]+"
 )
 _NO, _YES = ("0", "no", "false"), ("1", "yes", "true")
+_NOUNS = {"status": "the event", "event": "the event", "died": "death", "dead": "death"}
 
 
 def split_unit(label: str) -> tuple[str, str]:
@@ -302,12 +303,17 @@ class DoseWording(Wording):
 NEUTRAL = Wording()
 
 
+def as_noun(event: str) -> str:
+    """The name of an event, or of its column, to fit "risk of ..."."""
+    return _NOUNS.get(event.casefold(), event)
+
+
 def _event_name(outcome: Outcome, level: str) -> str:
     """A kind of event that has a word of its own needs no column's name."""
     if level.casefold() in _YES and not outcome.competing:
-        return "the event" if outcome.label.casefold() in ("status", "event") else outcome.label
+        return as_noun(outcome.label)
     if outcome.time is not None and re.search(r"[^\W\d]{3}", level):
-        return "any event" if level == "any" else level
+        return "any event" if level == "any" else as_noun(level)
     return f"{outcome.label} = {level}"
 
 

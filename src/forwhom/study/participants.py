@@ -59,7 +59,9 @@ def sections(found: Participants, analysis: Analysis) -> list[Section]:
         del summaries[len(analysis.sample.cohort.features.columns)]
     table = characteristics_table(summaries, found.groups, found.is_weighted, wording.disclosure)
     section = participants_section(found.flow, table, wording)
-    return [replace(section, blocks=[*section.blocks, *_by_period(analysis)])]
+    eligible = analysis.options.eligible
+    methods = [f"People were eligible if {eligible}."] if eligible else []
+    return [replace(section, blocks=[*section.blocks, *_by_period(analysis)], methods=methods)]
 
 
 def _by_period(analysis: Analysis) -> list[Table]:
