@@ -172,7 +172,7 @@ def test_a_thin_arm_leads_by_no_more_than_the_average_allows(target):
 def test_an_arm_too_thin_to_expect_events_is_not_searched(most):
     table = health_survey(1000).assign(exercise=1 * (np.arange(1000) < 40))
     study = analysed(table.assign(bmi=np.repeat([0, 1, most], [962, 35, 3])), "age,sex,area")
-    assert study.found["verdict"] is None and "to expect in an arm" in report_of(study).summary()
+    assert study.found["verdict"] is None and "in its smallest arm" in report_of(study).summary()
 
 
 def test_a_cost_above_any_benefit_means_treating_no_one(study):

@@ -43,6 +43,13 @@ def test_crude_and_adjusted_are_for_the_same_people_and_each_cause_has_its_rule(
     assert "untreated and 0 treated)" in text
 
 
+def test_the_head_of_the_report_counts_the_people_kept():
+    table = people(190)
+    study = fw.analyze(table.assign(w=table.w.mask(table.age >= 70, 0)), **ROLES)
+    assert study.report.facts["People"] == f"{study.adjusted.kept.sum()} of 190"
+    assert study.adjusted.kept.sum() < 150
+
+
 def test_a_small_count_by_cause_leaves_the_totals_by_arm():
     table = people(400).assign(w=np.repeat([0, 1, 0, 1], [50, 50, 150, 150]))
     cohort = prepare.cohort_of(table, AnalyzeOptions.parse(ROLES))

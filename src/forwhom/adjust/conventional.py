@@ -1,11 +1,14 @@
 """The estimates that a reviewer will ask for beside ours: regression, weighting and matching.
 
-Each uses the covariates' main terms alone, as is usual, and the outcome behind the scores.
+Each uses the covariates' main terms alone, as is usual, and the outcome behind the scores. A place
+enters by its mean treatment, which in a regression does the work of an indicator for each.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from forwhom.adjust.balance import propensity_weights
 from forwhom.adjust.matching import match
@@ -16,7 +19,7 @@ from forwhom.core.design import Design
 from forwhom.core.estimate import Estimate, critical_value
 from forwhom.core.regression import least_squares
 from forwhom.core.seeds import sample_rows
-from forwhom.data.features import Features
+from forwhom.data.features import Column, Features
 
 MOST_CELLS = 5_000_000  # a larger table is sampled
 PEOPLE_PER_TERM, MOST_TERMS = 5, 300
@@ -41,9 +44,19 @@ class Conventional:
 
 
 def conventional_estimates(
-    features: Features, scores: Contrast, target: Target, seed: int
+    features: Features,
+    scores: Contrast,
+    target: Target,
+    seed: int,
+    places: Sequence[np.ndarray] = (),
 ) -> dict[str, Conventional]:
-    """Those of the three that these data allow. A dose has only regression."""
+    """Those of the three that these data allow. A dose has only regression.
+
+    `places` are each person's codes in whatever places ours adjusts for.
+    """
+    for k, codes in enumerate(places):
+        means = pd.Series(scores.received).groupby(codes).transform("mean").to_numpy()
+        features = features.join(Features((Column(f"(place {k})", "place"),), means[:, None]))
     rows = np.flatnonzero(scores.in_contrast)
     rows = rows[sample_rows(len(rows), max(MOST_CELLS // len(features.columns), 10_000), seed)]
     features, design = features.take(rows), scores.design.take(rows)

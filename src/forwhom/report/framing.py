@@ -17,10 +17,12 @@ CAVEAT = (
 )
 
 
-def facts(cohort: Cohort, n: int, wording: Wording) -> dict[str, str]:
+def facts(cohort: Cohort, n: int, wording: Wording, left_out: int = 0) -> dict[str, str]:
+    """The findings do not apply to those of the `n` people who are `left_out`."""
+    kept = f"{wording.count(n - left_out, n)} of " if left_out else ""
     better = wording.terms.better[wording.is_good]
     named = {
-        "People": wording.count(n),
+        "People": kept + wording.count(n),
         "Treatment": wording.treatment,
         "Outcome": f"{wording.measure}; {better} is better",
         "Covariates": f"{len(cohort.features.columns):,}",

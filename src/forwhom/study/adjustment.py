@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
 from forwhom.adjust.balance import Balance, rate_in_place
@@ -26,7 +27,7 @@ class Adjustment:
 
 def run(analysis: Analysis) -> Adjustment:
     adjusted, cohort = analysis.adjusted, analysis.sample.cohort.as_listed()
-    features = with_places(cohort.features, analysis)
+    features = _with_places(cohort.features, analysis)
     contrasts = () if analysis.is_trial else analysis.sample.scores.contrasts()
     return Adjustment(
         adjusted.scorer.balance(features, analysis.sample.scores, analysis.target),
@@ -35,7 +36,7 @@ def run(analysis: Analysis) -> Adjustment:
     )
 
 
-def with_places(features: Features, analysis: Analysis) -> Features:
+def _with_places(features: Features, analysis: Analysis) -> Features:
     """The covariates, and the rate of treatment in each place that was adjusted for besides."""
     adjusted, treatment = analysis.adjusted, analysis.adjusted.untrimmed.cohort.treatment
     taken = (treatment.values > 0) * 1.0 if treatment.arms else treatment.values
@@ -43,6 +44,13 @@ def with_places(features: Features, analysis: Analysis) -> Features:
         if place.differs and name not in features.names:
             features = features.join(rate_in_place(name, place.codes, taken).take(adjusted.kept))
     return features
+
+
+def differing_places(analysis: Analysis) -> list[np.ndarray]:
+    """The analysed people's codes in each kind of place whose rate of treatment differs."""
+    adjusted, places = analysis.adjusted, analysis.adjusted.scorer.fitter.places
+    found = {place.name: place for place in (*places.each, *places.of_design.values())}
+    return [place.codes[adjusted.kept] for place in found.values() if place.differs]
 
 
 def adjusted_places(analysis: Analysis) -> dict[str, Place]:

@@ -191,7 +191,8 @@ class Study(Published):
     @cached_property
     def report(self) -> Report:
         wording = self.analysis.wording
-        facts = framing.facts(self.adjusted.described, self.n, wording)
+        left_out = self.adjusted.excluded & self.adjusted.untrimmed.cohort.outcome.observed
+        facts = framing.facts(self.adjusted.described, self.n, wording, int(left_out.sum()))
         sections = safe_sections(sections_of(PARTS, self.analysis), self.analysis)
         return Report(wording.question, sections, facts)
 

@@ -41,13 +41,13 @@ class Least:
         arms = [received == arm for arm in range(len(cohort.treatment.arms))]
         seen = outcome.observed
         thinnest = min((np.mean(arm[seen]) for arm in arms), default=1.0) if seen.any() else 0.0
-        counts = outcome.counts or {"outcomes besides 0": np.count_nonzero(outcome.values[seen])}
+        counts = outcome.counts or {"non-zero outcomes": np.count_nonzero(outcome.values[seen])}
         needs = [
             (seen.sum(), self.people, "people with an outcome"),
             *((np.sum(arm & seen), self.per_arm, "people in an arm") for arm in arms),
             *((count, self.events, what) for what, count in outcome.counts.items()),
             *(
-                (n * thinnest, FEW_EVENTS, f"{what} to expect in an arm")
+                (n * thinnest, FEW_EVENTS, f"expected {what} in its smallest arm")
                 for what, n in counts.items()
             ),
             (design.n_clusters, self.clusters, "clusters"),
