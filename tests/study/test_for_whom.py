@@ -8,10 +8,11 @@ import pandas as pd
 import pytest
 from matplotlib import pyplot
 
-from forwhom import InputError
+from forwhom import Estimate, InputError
 from forwhom.data.simulate_survey import health_survey
 from forwhom.report.blocks import Report
 from forwhom.report.disclosure import Disclosure
+from forwhom.report.for_whom import section
 from forwhom.report.page import render
 from forwhom.study import for_whom, groups, policies, prepare, scans, variation
 from forwhom.study.analysis import Analysis
@@ -173,6 +174,21 @@ def test_an_arm_too_thin_to_expect_events_is_not_searched(most):
     table = health_survey(1000).assign(exercise=1 * (np.arange(1000) < 40))
     study = analysed(table.assign(bmi=np.repeat([0, 1, most], [962, 35, 3])), "age,sex,area")
     assert study.found["verdict"] is None and "in its smallest arm" in report_of(study).summary()
+
+
+def test_no_missed_difference_exceeds_the_whole_range_of_a_risk():
+    table = health_survey(90).assign(exercise=1 * (np.arange(90) < 26), bmi=np.arange(90) % 2)
+    study = analysed(table, "age,sex,area")
+    assert results_of(study)["heterogeneity"]["detectable_difference"] == [None]
+    assert "percentage points between" not in report_of(study).summary()
+
+
+def test_a_subgroup_whose_difference_may_be_nothing_says_so(study):
+    verdict = study.found["verdict"]
+    vague = replace(verdict.subgroups[0], difference=Estimate.from_se(1.0, 1.0))
+    vague = replace(verdict, search=replace(verdict.search, subgroups=(vague,)))
+    said = [" ".join(section(each, study.wording).answers) for each in (verdict, vague)]
+    assert ["How far the two differ is uncertain" in text for text in said] == [False, True]
 
 
 def test_a_cost_above_any_benefit_means_treating_no_one(study):

@@ -10,8 +10,9 @@ from forwhom.adjust.nuisance import Learners
 from forwhom.core.design import Design
 from forwhom.effects.sensitivity import e_values
 from forwhom.report.population import exclusion_sentences
+from forwhom.report.trust import overlap_check
 from forwhom.report.wording import Wording
-from forwhom.study import averages, prepare
+from forwhom.study import averages, prepare, trust
 from forwhom.study.analysis import Analysis
 from forwhom.study.options import AnalyzeOptions
 
@@ -77,6 +78,15 @@ def test_treated_people_with_no_counterpart_are_reckoned_among_the_treated():
     analysis, _, text = analysed(table, target="treated")
     assert analysis.adjusted.kept.all() and analysis.adjusted.scorer.overlap.thin > 0.2
     assert "% of the treated there was next to no chance of the other arm" in text
+    assert overlap_check(analysis.adjusted.scorer.overlap, False, "90", False).verdict == "Thin"
+
+
+def test_conventional_estimates_adjust_for_the_places_that_ours_does():
+    table, rng = people(800).assign(site=np.arange(800) % 20), np.random.default_rng(1)
+    level = rng.normal(size=20)[table.site]
+    table["w"] = 1 * (rng.random(800) < special.expit(level))
+    analysis, _, _ = analysed(table.assign(y=2 * level + rng.normal(size=800)), cluster="site")
+    assert abs(trust.run(analysis)[0]["regression"].estimate.estimate) < 0.25
 
 
 def test_people_whose_outcome_is_never_recorded_have_no_overlap():

@@ -152,6 +152,8 @@ def _subgroup(subgroup: Subgroup, wording: Wording) -> str:
         f"Where {subgroup.rule} ({percent(subgroup.share)} of {wording.people}), {own.comparison} "
         f"{own.change(subgroup.effect)}. In everyone else it {own.change(subgroup.effect_in_rest)}."
     ]
+    if not subgroup.difference.excludes_zero:
+        sentences.append(f"How far the two differ is uncertain: {own.effect(subgroup.difference)}.")
     if subgroup.is_gradual:
         sentences.append("The change may well be gradual, so take the cut as a rough guide.")
     else:
@@ -216,7 +218,10 @@ def _closing(verdict: Verdict, wording: Wording) -> list[str]:
         return ["The search of all covariates confirmed no other difference."]
     if not search.detectable:
         return ["That does not show it to be the same for everyone."]
-    size = max(search.detectable)
+    sizes = [size for size in search.detectable if size is not None]
+    if len(sizes) < len(search.detectable):
+        return ["In a study of this size, even a very large difference could have been missed."]
+    size = max(sizes)
     return [
         "A difference of up to about "
         f"{wording.amount(size, decimals_for(size * wording.scale, 2))} between a quarter of the "

@@ -193,9 +193,10 @@ def _verdict(
     if result.recommended:
         rule = result[result.recommended]
         gain = wording.effect(rule.gain_in_budget or rule.gain)
+        whom = "people" if wording.people == "everyone" else wording.people
         return (
             f"Judged on {wording.outcome} alone, a targeted rule is recommended: “{rule.name}”, "
-            f"which treats {percent(rule.share_treated)} of people. It does better than "
+            f"which treats {percent(rule.share_treated)} of {whom}. It does better than "
             f"“{untargeted}” by {gain} per person{net} "
             f"({p_phrase(rule.p_value or 0)}). {descriptions[rule.name]}"
         )

@@ -49,6 +49,9 @@ def overlap_check(overlap: Overlap, is_trimmed: bool, outside: str, is_trial: bo
     if overlap.poor:
         concern = "the estimate is partly extrapolation"
         return Check("Overlap", "Poor", f"{why} They are kept, as asked.", concern)
+    if overlap.thin:
+        concern = "the estimate is partly extrapolation"
+        return Check("Overlap", "Thin", f"{why} They are many of those asked about.", concern)
     why = "By design." if is_trial else "People who were alike had different treatments."
     return Check("Overlap", "Good", why)
 

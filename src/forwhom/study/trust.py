@@ -5,7 +5,7 @@ from forwhom.core.seeds import derive
 from forwhom.report import trust as report
 from forwhom.report.blocks import Section
 from forwhom.report.framing import CAVEAT
-from forwhom.study.adjustment import outside_count
+from forwhom.study.adjustment import differing_places, outside_count
 from forwhom.study.analysis import Analysis
 from forwhom.study.part import Entries, Part, by_contrast
 from forwhom.study.withholding import has_few_events
@@ -15,8 +15,10 @@ type Found = tuple[dict[str, Conventional], ...]
 
 def run(analysis: Analysis) -> Found:
     seed, features = derive(analysis.options.seed, "conventional"), analysis.sample.cohort.features
-    contrasts = analysis.sample.scores.contrasts()
-    return tuple(conventional_estimates(features, c, analysis.target, seed) for c in contrasts)
+    contrasts, places = analysis.sample.scores.contrasts(), differing_places(analysis)
+    return tuple(
+        conventional_estimates(features, c, analysis.target, seed, places) for c in contrasts
+    )
 
 
 def checks(conventional: Found, analysis: Analysis) -> list[report.Check]:

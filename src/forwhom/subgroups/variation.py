@@ -140,7 +140,7 @@ class VariationTest(Result):
         The likeliest form of the variation, if any is confirmed.
     detectable
         For each contrast, the difference in a quarter of the people that would be found four times
-        in five. Smaller ones could well be missed.
+        in five. Smaller ones could well be missed. None where it exceeds the outcome's range.
     models
         For each contrast, a smooth model of the effect.
     """
@@ -148,7 +148,7 @@ class VariationTest(Result):
     p_value: float
     subgroups: tuple[Subgroup, ...]
     pattern: Pattern | None
-    detectable: tuple[float, ...]
+    detectable: tuple[float | None, ...]
     models: tuple[AdditiveModel, ...]
 
     @property
@@ -221,7 +221,9 @@ def search_everyone(
         measured(pick, contrasts[pick.contrast], features, target) for pick in search.picks()
     )
     pattern = search.pattern if search.p_value < ALPHA else None
-    return VariationTest(search.p_value, subgroups, pattern, search.detectable(), search.models())
+    sizes = zip(search.detectable(), contrasts, strict=True)
+    detectable = tuple(size if size < own.effect_bounds[1] else None for size, own in sizes)
+    return VariationTest(search.p_value, subgroups, pattern, detectable, search.models())
 
 
 def measured(pick: Pick, scores: Contrast, features: Features, target: Target) -> Subgroup:
