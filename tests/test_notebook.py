@@ -186,6 +186,8 @@ def test_displays_are_short_and_leave_a_study_fit_to_pickle(study):
     for each in (study, study.comparisons[0], *(getattr(study, name) for name in parts)):
         assert len(repr(each)) < 5000
         assert "<table" in each._repr_html_() and len(each._repr_html_()) < 12_000
+    for each in (study.adjusted, study.adjusted.whole, study.analysis, study.report):
+        assert len(repr(each)) < 200
     assert study.plot(study.plot()[0]) is not None
     assert pickle.loads(pickle.dumps(study)).summary() == study.summary()
 

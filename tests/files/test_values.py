@@ -270,3 +270,8 @@ def test_a_random_typed_table_comes_back_from_every_format(seed, suffix):
     for name, cells in table.items():
         read = found[name].astype(cells.dtype)
         pd.testing.assert_series_equal(read, cells, rtol=1e-14, atol=0)
+
+
+def test_one_categorical_column_may_be_named_without_a_list():
+    table = fw.read_table(pd.DataFrame({"dx": ["250.1", "250.10"]}), categorical="dx")
+    assert table["dx"].tolist() == ["250.1", "250.10"]

@@ -228,8 +228,8 @@ def _labelled(values: np.ndarray, labels: Mapping[str, str]) -> list[float]:
 def _non_answers(series: pd.Series, exempt: Collection[str], is_final: bool) -> dict[str, object]:
     """Categories that say nothing, or that stand beside a yes and a no."""
     if not isinstance(series.dtype, pd.CategoricalDtype):
-        values = set(series.dropna().unique()) if is_final else set()
-        is_odd = values >= {-1, 0, 1} and values <= set(range(-1, 11))
+        is_scale = is_final and series.dropna().isin(range(-1, 11)).all()
+        is_odd = is_scale and set(series.dropna().unique()) >= {-1, 0, 1}
         return _except({"-1": -1}, exempt, value_labels(series)) if is_odd else {}
     levels = [str(level) for level in series.dropna().unique().sort_values()]
     folded = {level.casefold() for level in levels}
@@ -241,7 +241,7 @@ def _non_answers(series: pd.Series, exempt: Collection[str], is_final: bool) -> 
     code_of = {label: code for code, label in value_labels(series).items()}
     unlabelled = series.astype(object).where(~series.isin(list(code_of)))
     odd |= set(find_codes(pd.to_numeric(unlabelled, errors="coerce").astype(float)))
-    if code_of or sum(each[0].isalpha() for each in levels) >= max(len(levels) - 1, 2):
+    if code_of or sum(each[:1].isalpha() for each in levels) >= max(len(levels) - 1, 2):
         # such as a 9 among words, or one that the file's labels leave out
         bare = (each for each in levels if each not in code_of)
         odd |= {each for each in bare if _LONG_CODE.fullmatch(each) or _SHORT_CODE.fullmatch(each)}

@@ -4,11 +4,15 @@ import difflib
 import re
 import shlex
 from collections.abc import Collection, Iterable, Mapping
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
 
 from forwhom.core.errors import InputError
+
+
+def _as_list(given: Any) -> Any:
+    return [given] if isinstance(given, str | int | float) else given
 
 
 class Reading(BaseModel):
@@ -31,7 +35,10 @@ class Reading(BaseModel):
     )
     real: list[str] = Field([], description="Values that only look like such codes: age=99.")
     recode: list[str] = Field([], description="Replace a value in one column: 'crp:<5=2.5'.")
-    categorical: list[str] = Field([], description="Columns to treat as categories.")
+    # Checked on the field, since a study's own version of it splits a text at its commas.
+    categorical: Annotated[list[str], BeforeValidator(_as_list)] = Field(
+        [], description="Columns to treat as categories."
+    )
     numeric: list[str] = Field([], description="Labelled or ordered columns to treat as numbers.")
     dates: list[str] = Field([], description="Columns whose numbers are a spreadsheet's dates.")
     label: dict[str, str] = Field(
@@ -41,7 +48,7 @@ class Reading(BaseModel):
     @field_validator("missing", "real", "recode", "latest_year", "numeric", "dates", mode="before")
     @classmethod
     def _one_or_many(cls, given: Any) -> Any:
-        return [given] if isinstance(given, str | int | float) else given
+        return _as_list(given)
 
     @field_validator("label", mode="before")
     @classmethod

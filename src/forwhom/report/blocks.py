@@ -114,6 +114,9 @@ class Report:
     sections: Sequence[Section]
     facts: Mapping[str, str] = field(default_factory=dict)
 
+    def __repr__(self) -> str:
+        return f"<Report in {len(self.sections)} sections: {self.title}>"
+
     def named[Named: (Table, Figure)](self, kind: type[Named]) -> dict[str, Named]:
         """The tables, or the figures, under the names of their files."""
         blocks = unfolded(block for section in self.sections for block in section.blocks)

@@ -33,6 +33,9 @@ class Analysis:
     controls: dict[str, Analysis] = field(default_factory=dict)
     is_primary: bool = True
 
+    def __repr__(self) -> str:
+        return f"<Analysis of {self.options.outcome!r}>"
+
     @property
     def outcomes(self) -> dict[str, Analysis]:
         return {self.options.outcome: self, **self.others}

@@ -43,6 +43,9 @@ class Adjusted:
     sampled: Design
     exclusions: tuple[Exclusion, ...] = ()
 
+    def __repr__(self) -> str:
+        return f"<Adjusted: {self.kept.sum():,} of {len(self.kept):,} people are in the whole>"
+
     @property
     def is_trimmed(self) -> bool:
         return bool(self.exclusions)

@@ -20,6 +20,10 @@ class Sample:
     scores: Any  # `Scores` of the study's kind, and a `Contrast` once one is chosen
     modifiers: Features
 
+    def __repr__(self) -> str:
+        """In place of the people's own values, which a saved notebook would keep."""
+        return f"<Sample of {len(self.cohort):,} people: cohort, scores, modifiers>"
+
     def take(self, rows: np.ndarray, reason: str | None = None) -> Sample:
         cohort = self.cohort.take(rows, reason)
         everything = self.modifiers is self.cohort.features
