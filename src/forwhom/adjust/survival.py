@@ -75,7 +75,7 @@ def forecast(
     n, arms = len(design), range(len(features.columns[-1].levels or ()))
     shape = (exits.n_causes, 1 + len(course.times))
     expected = np.empty((n, max(len(arms), 1), *shape), np.float32)
-    pseudo, reach = np.empty((n, *shape), np.float32), np.empty((n, 4))
+    pseudo, extent = np.empty((n, *shape), np.float32), np.empty((n, 4))
     processes = course.processes()
 
     def one_fold(fold: int) -> None:
@@ -94,11 +94,11 @@ def forecast(
         followed = course.followed(1 - own.sum(axis=1), loss.by_bin(people), entry.by_bin(people))
         expected[rows] = course.summaries(risks)
         pseudo[rows] = course.pseudo_outcomes(rows, own, followed.clip(min=LEAST_FOLLOWED))
-        reach[rows] = course.reach(rows, 1 - own.sum(axis=1), followed)
+        extent[rows] = course.extent(rows, 1 - own.sum(axis=1), followed)
 
     parallel_map(one_fold, np.unique(folds), n_jobs, "Modelling events and censoring")
     pseudo[~exits.seen] = np.nan
-    at_entry, n_bins, unseen, risk = reach.T
+    at_entry, n_bins, unseen, risk = extent.T
     until = course.events.edges[int(np.quantile(n_bins, MOST_LOST, method="higher"))]
     share = float(unseen.sum() / risk.sum())
     return Forecasts(course.times, expected, pseudo, at_entry, float(until), share)
@@ -280,7 +280,7 @@ class Course:
         found[..., 0] = corrected(self._time_lost(risks), events * left)[..., -1]
         return found
 
-    def reach(self, rows: np.ndarray, surviving: np.ndarray, followed: np.ndarray) -> np.ndarray:
+    def extent(self, rows: np.ndarray, surviving: np.ndarray, followed: np.ndarray) -> np.ndarray:
         """For each person: survival at entry, the bins followed, the risk unseen and all risk."""
         start = self.events.place(self.exits.entry[rows])
         is_past = np.arange(self.n_bins) >= followed.argmax(axis=1)[:, None]

@@ -98,10 +98,12 @@ def covered(starts: Changes, ends: np.ndarray) -> Changes:
     order = np.lexsort([starts.time, starts.variable, starts.person])
     starts, ends = starts.take(order), ends[order]
     first = _differs(starts.person) | _differs(starts.variable)
-    reach = pd.Series(ends).groupby(np.cumsum(first)).cummax().to_numpy()
-    opens = first | (starts.time > np.roll(reach, 1))
+    covered = pd.Series(ends).groupby(np.cumsum(first)).cummax().to_numpy()
+    opens = first | (starts.time > np.roll(covered, 1))
     closes = np.roll(opens, -1)
-    off = replace(starts, time=reach, value=np.zeros(len(starts))).take(closes & (reach < np.inf))
+    off = replace(starts, time=covered, value=np.zeros(len(starts))).take(
+        closes & (covered < np.inf)
+    )
     return Changes.join([starts.take(opens), off])
 
 

@@ -29,9 +29,9 @@ def solve_normal(gram: np.ndarray, moments: np.ndarray, penalty: Penalty = 0.0) 
     return coefficients
 
 
-def inverse_gram(gram: np.ndarray) -> np.ndarray:
+def inverse_gram(gram: np.ndarray, penalty: Penalty = 0.0) -> np.ndarray:
     """The inverse of X'WX, with zeros for the terms that add nothing."""
-    return solve_normal(gram, np.eye(len(gram)))
+    return solve_normal(gram, np.eye(len(gram)), penalty)
 
 
 def independent_terms(gram: np.ndarray) -> np.ndarray:

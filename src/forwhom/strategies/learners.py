@@ -10,6 +10,7 @@ from typing import Self
 import numpy as np
 from scipy.special import expit, logit
 
+from forwhom.core.least_squares import inverse_gram, solve_normal
 from forwhom.strategies.history import Terms
 
 MOST_ROWS = 30_000  # of each outcome, in a model of chances
@@ -78,9 +79,9 @@ def ridge(
     noise, usual = first @ first / len(first) + 1e-6, _USUAL_SLOPE / 5
     penalty = 1 / usual[groups] ** 2
     for _ in range(3):
-        inverse = np.linalg.inv(gram / noise + np.diag(penalty))
+        inverse = inverse_gram(gram / noise, penalty)
         penalty = _evidence(inverse @ moments[:, 0] / noise, inverse, penalty, groups, usual)
-    slopes = np.linalg.solve(gram + np.diag(penalty * noise), moments)
+    slopes = solve_normal(gram, moments, penalty * noise)
     return slopes, means - centre @ slopes
 
 
@@ -111,9 +112,9 @@ def _logistic(
         scaled = rough * np.sqrt(weights * chance * (1 - chance), dtype=np.float32)[:, None]
         gram = (scaled.T @ scaled).astype(float)
         moments = gram @ found + (weights * (y - chance)) @ matrix
-        inverse = np.linalg.inv(gram + np.diag(penalty))
+        inverse = inverse_gram(gram, penalty)
         penalty[tuned] = _evidence(inverse @ moments, inverse, penalty[tuned], groups, _USUAL_SLOPE)
-        step = np.linalg.solve(gram + np.diag(penalty), moments) - found
+        step = solve_normal(gram, moments, penalty) - found
         change = matrix @ step
         # Where outcomes all but separate, a full step overshoots.
         pace = min(1.0, 4 / max(np.quantile(abs(change[:: -(-len(y) // 2000)]), 0.99), 1e-9))

@@ -144,11 +144,11 @@ def _enough_weight(support: Sequence[Support]) -> tuple[int, str]:
 
 
 def _refusal(periods: Periods, supported: int, reason: str) -> InputError:
-    reach, length = periods.edges[supported], periods.edges[1]
+    last, length = periods.edges[supported], periods.edges[1]
     if supported:
         return InputError(
-            f"Too few people speak for the strategies up to {periods.horizon:g}: after {reach:g}, "
-            f"{reason}. Try --horizon {reach:g} --period {length:g}, or other --strategies."
+            f"Too few people speak for the strategies up to {periods.horizon:g}: after {last:g}, "
+            f"{reason}. Try --horizon {last:g} --period {length:g}, or other --strategies."
         )
     return InputError(
         f"Too few people speak for the strategies: in the first period, of {length:g}, {reason}. "
