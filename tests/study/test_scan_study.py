@@ -158,7 +158,9 @@ def test_awkward_small_studies_give_a_clean_report(options, tmp_path):
     table["cost"] = rng.lognormal(8, 2, 300) * table.died
     usual = {"treatment": "idle", "covariates": "frail,age", "method": "effect,cass,mcass,wcass"}
     study = fw.scan(table, **ROLES | QUICK | usual | {"replicates": 39} | options)
-    assert not any(each.confirmed for each in study.scans)
+    # Unless frailty is adjusted for, the published scans may rightly see more deaths on the drug.
+    is_adjusted = "covariates" not in options
+    assert not any(s.confirmed for s in study.scans if is_adjusted or s.method == "effect")
     assert all((each.rule is None) == (each.effect is None) for each in study.scans[:2])
     study.save(tmp_path)
     assert not any("nan" in path.read_text() for path in (tmp_path / "tables").iterdir())
