@@ -41,7 +41,7 @@ class Least:
         arms = [received == arm for arm in range(len(cohort.treatment.arms))]
         seen = outcome.observed
         thinnest = min((np.mean(arm[seen]) for arm in arms), default=1.0) if seen.any() else 0.0
-        counts = outcome.counts or {"non-zero outcomes": np.count_nonzero(outcome.values[seen])}
+        counts = outcome.counts or {"non-zero outcomes": int((outcome.values[seen] != 0).sum())}
         needs = [
             (seen.sum(), self.people, "people with an outcome"),
             *((np.sum(arm & seen), self.per_arm, "people in an arm") for arm in arms),
