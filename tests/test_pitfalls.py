@@ -115,7 +115,7 @@ def test_training_rows_get_held_out_intervals_and_a_warning_as_new_rows(fitted):
 def test_copies_of_a_person_add_nothing_once_they_are_a_cluster(fitted):
     rows = np.repeat(np.arange(len(X)), 4)
     copies = [each.iloc[rows].reset_index(drop=True) for each in (X, Y, W)]
-    naive, clustered = forest().fit(*copies), forest().fit(*copies, cluster=rows)
+    naive, clustered = forest().fit(*copies, repeats="keep"), forest().fit(*copies, cluster=rows)
     honest = fitted.scores_.average().se
     assert naive.scores_.average().se < 0.6 * honest
     assert clustered.scores_.average().se == pytest.approx(honest, rel=0.1)
@@ -148,7 +148,8 @@ def test_effects_on_a_risk_stay_possible_and_are_in_points(strokes):
     cured = W * (rng.random(len(W)) < 0.97)
     for model in (forest(), fw.DMLLearner(**QUICK), fw.DRLearner(**QUICK)):
         model.fit(X, cured, W)
-        found = pd.concat([model.effects_, model.predict_interval(NEW * 100)])
+        with pytest.warns(fw.ForwhomWarning, match="far outside"):
+            found = pd.concat([model.effects_, model.predict_interval(NEW * 100)])
         assert found.drop(columns="se").abs().max(axis=None) <= 1
     assert "percentage points" in strokes.summary()
 
@@ -219,7 +220,8 @@ def test_a_saved_learner_is_arrays_and_json_and_loads(tmp_path):
     model = fw.DRLearner(**QUICK).fit(X, Y, W)
     fw.save(model, tmp_path / "model.fw")
     with zipfile.ZipFile(tmp_path / "model.fw") as archive:
-        assert {Path(name).suffix for name in archive.namelist()} == {".json", ".npy"}
+        members = set(archive.namelist()) - {"checksum"}
+        assert {Path(name).suffix for name in members} == {".json", ".npy"}
     np.testing.assert_array_equal(fw.load(tmp_path / "model.fw").predict(NEW), model.predict(NEW))
 
 
