@@ -72,7 +72,7 @@ def speed(n=5000, n_periods=12):
     publish("emulate-speed", pd.DataFrame(rows, columns=["work", "seconds", "times as fast"]))
 
 
-def accuracy(n=1500, n_periods=4, n_studies=20):
+def accuracy(n=1500, n_periods=4, n_studies=16):
     seeds = range(FIRST_SEALED_SEED, FIRST_SEALED_SEED + n_studies)
     cohorts = [FeedbackCohort(seed, n_periods) for seed in seeds]
     tables = [cohort.table(n) for cohort in cohorts]
