@@ -51,6 +51,13 @@ def test_every_day_holds_what_a_look_back_through_the_records_finds(seed):
     pd.testing.assert_frame_equal(rows, again)
 
 
+def test_an_event_before_entry_is_told_from_one_at_entry():
+    operations = table("id day", (1, -3), (2, 0))
+    rows = fw.timeline(PEOPLE, events={"operated": operations}, **ROLES).set_index("id")
+    assert rows.operated[[1, 2]].tolist() == [1, 1]
+    assert rows.operated_before_entry[[1, 2]].tolist() == [1, 0]
+
+
 def test_what_is_not_used_is_counted():
     rows = [(1, 5, 1), (1, 5, 1), (1, 9, 1), (1, 9, 3), (7, 1, 1), (2, 50, 1), (2, None, 1)]
     labs = table("id day value", *rows, (2, 3, None))

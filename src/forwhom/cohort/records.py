@@ -155,11 +155,11 @@ def join_records(people: People, tables: Sequence[Records]) -> pd.DataFrame:
     changes = [_none()]
     if dated := parts["measurements"] + parts["events"]:
         changes.append(with_expiries(without_ties(Changes.join(dated), known, shared), known))
-    earlier = {}
     if parts["episodes"]:
         episodes = Changes.join(parts["episodes"])  # whose values are their ends
         changes.append(covered(replace(episodes, value=np.ones(len(episodes))), episodes.value))
-        earlier = _before_entry(people, episodes, variables)
+    begun = Changes.join([_none(), *parts["events"], *parts["episodes"]])
+    earlier = _before_entry(people, begun, variables)
     person, start, stop, columns = start_stop_rows(
         people.entry, people.end, Changes.join(changes), known
     )
@@ -349,17 +349,17 @@ def _check_names(people: People, variables: Sequence[Variable]) -> None:
 
 
 def _before_entry(
-    people: People, episodes: Changes, variables: Mapping[str, tuple[Variable, Kind]]
+    people: People, begun: Changes, variables: Mapping[str, tuple[Variable, Kind]]
 ) -> dict[str, np.ndarray]:
-    """Who had each treatment before entry, which the rows from entry on could not show."""
-    earlier = episodes.take(episodes.time < people.entry[episodes.person])
+    """Who had each episode or event before entry, which the rows from entry on could not show."""
+    earlier = begun.take(begun.time < people.entry[begun.person])
     everyone = np.arange(len(people.entry))
     return {
         name + BEFORE_ENTRY: np.isin(everyone, earlier.person[earlier.variable == k]).astype(
             np.int8
         )
         for k, (name, (_, kind)) in enumerate(variables.items())
-        if kind == "episodes"
+        if kind == "episodes" or k in earlier.variable
     }
 
 
