@@ -6,7 +6,8 @@ from forwhom.study.analysis import Analysis
 
 def analysis_of(stage):
     """For a part that reads only the scores."""
-    return Analysis(stage.options, prepare.Adjusted(None, stage.whole, None, stage.whole))
+    whole = stage.whole
+    return Analysis(stage.options, prepare.Adjusted(None, whole, None, whole, whole.cohort.design))
 
 
 def prepared(table, options):

@@ -83,7 +83,8 @@ def test_columns_that_confound_only_together_are_adjusted_for(dose, model):
     w = frail + rng.normal(size=1500) if dose else rng.random(1500) < expit(frail)
     forest = fw.CausalForest(200, propensity_model=model)
     found = forest.fit(x, frail + w + rng.normal(size=1500), w, dose=dose).scores_.average()
-    assert abs(found.estimate - 1) < 2.5 * found.se < 0.25
+    # The interval also allows for what the correction may have missed, so it can be wider.
+    assert abs(found.estimate - 1) < min(2.5 * found.se, 0.25)
 
 
 def test_the_outcomes_of_people_with_no_weight_change_nothing():

@@ -16,7 +16,6 @@ Y = (ARM == 2) * 2 * X["x"].to_numpy() + RNG.normal(size=N)
 THREE = aipw_scores(Y, ARM, np.zeros((N, 3)), np.full((N, 3), 1 / 3), Design.of(N))
 OF_ONE_CONTRAST = {
     "average": lambda s: s.average(),
-    "variation_test": lambda s: fw.variation_test(s, X),
     "calibration": lambda s: fw.calibration(s, X["x"]),
     "linear_projection": lambda s: fw.linear_projection(s, X),
     "group_effects": lambda s: fw.group_effects(s, X["x"] > 0),
@@ -40,6 +39,7 @@ def test_a_function_of_one_contrast_refuses_three_arms(name):
 def test_each_contrast_has_its_own_answer():
     flat, varied = (fw.group_effects(each, X["x"] > 0).p_value for each in THREE.contrasts())
     assert flat > 0.05 and varied < 1e-20
+    assert fw.variation_test(THREE, X).p_value < 0.01
 
 
 def test_a_dose_has_a_slope_and_no_arms():

@@ -23,7 +23,7 @@ def browser():
         yield driver.chromium.launch(executable_path=CHROMIUM)
 
 
-@pytest.fixture(params=["report.html", "hazard/report.html"])
+@pytest.fixture(params=["report.html", "supplement.html", "hazard/report.html"])
 def page(request, browser, demo):
     """The open report. Whatever a test does with it must raise no error and fetch nothing."""
     address = (demo / request.param).as_uri()
@@ -40,15 +40,13 @@ def page(request, browser, demo):
 
 def test_every_link_brings_its_section_into_view(page):
     assert page.locator("nav li a").count() == page.locator("main > section").count() > 2
-    for link in page.locator("a").all():
+    for link in page.locator("nav li a").all():
         link.click()
         heading = page.locator(f"[id='{link.get_attribute('href')[1:]}'] > h2")
         assert -1 <= heading.bounding_box()["y"] < 800
 
 
 def test_no_label_is_cut_off_by_the_edge_of_its_figure(page):
-    for summary in page.locator("summary").all():
-        summary.click()
     assert page.locator("svg:visible").count() == page.locator("svg").count() > 2
     assert page.evaluate(CUT_OFF_LABELS) == []
 

@@ -40,7 +40,7 @@ def test_rules_read_in_the_data_s_own_words():
         & bins.condition(0, np.array([1, 2]), False)
         & bins.condition(1, np.array([0, 2]), False)
     )
-    assert str(rule) == "age is 60 or more and ward is A or C"
+    assert str(rule) == "age is 60 or more and (ward is A or C)"
     assert rule.mask(features).tolist() == [False, False, True, False]
     assert str(Rule() & bins.condition(0, np.array([0, 1]), True)) == "age is under 70, or missing"
     assert str(rule & bins.condition(0, np.array([0, 1]), True)).startswith(

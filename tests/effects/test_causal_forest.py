@@ -92,7 +92,9 @@ def test_splits_on_sets_of_levels(n_levels):
     table = pd.DataFrame({"x0": [f"ward {k}" for k in level], "x1": rng.random(6000), "w": w})
     forest = fitted(table.assign(y=w * tau + rng.normal(size=6000)))
     assert rmse(forest.effects_["estimate"], tau) < {6: 0.2, 60: 0.35, 300: 0.7}[n_levels]
-    assert np.isfinite(forest.predict(pd.DataFrame({"x0": ["new", None], "x1": [0.5, None]}))).all()
+    unseen = pd.DataFrame({"x0": ["new", None], "x1": [0.5, None]})
+    with pytest.warns(fw.ForwhomWarning):
+        assert np.isfinite(forest.predict(unseen)).all()
 
 
 def test_a_category_of_noise_neither_leaks_nor_hides_the_signal():

@@ -137,9 +137,11 @@ def test_threads_and_the_scale_of_weights_change_nothing_and_it_saves(model, tmp
     model.set_params(n_jobs=2).fit(X, y, w, sample_weight=8 * weights, cluster=cluster)
     pd.testing.assert_frame_equal(model.effects_, first, check_exact=True)
     wild = 100 * X[:50]
-    assert (abs(model.predict(wild)) <= 1).all()
     fw.save(model, tmp_path / "model")
-    np.testing.assert_array_equal(fw.load(tmp_path / "model").predict(wild), model.predict(wild))
+    with pytest.warns(fw.ForwhomWarning):
+        effects, again = model.predict(wild), fw.load(tmp_path / "model").predict(wild)
+    assert (abs(effects) <= 1).all()
+    np.testing.assert_array_equal(again, effects)
 
 
 @pytest.mark.parametrize("model", MODELS)

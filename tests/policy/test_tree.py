@@ -154,7 +154,7 @@ def test_rules_read_in_the_datas_own_words():
     helped = (table["age"] >= 60) & table["ward"].isin(["A", "C"])
     rewards = pd.DataFrame({"wait": 0.0, "operate": np.where(helped, 1.0, -1.0)})
     tree = fw.PolicyTree(3).fit(table, rewards)
-    assert "If age is 60 or more and ward is A or C: operate." in repr(tree.rules_)
+    assert "If age is 60 or more and (ward is A or C): operate." in repr(tree.rules_)
     assert len(tree.rules_.to_frame()) == 3
     new = pd.DataFrame({"ward": ["A", "A", "Z"], "age": [61, np.nan, 20]})
     with pytest.warns(fw.ForwhomWarning, match="never saw, such as 'Z'"):
@@ -222,7 +222,12 @@ def test_faults_are_named(settings, rewards, words):
         fw.PolicyTree(**settings).fit(np.eye(2), rewards)
 
 
-@pytest.mark.parametrize("X", [np.ones((1, 2)), np.full((4, 2), np.nan), np.empty((4, 0))])
+def test_an_array_with_no_columns_is_refused_as_scikit_learn_asks():
+    with pytest.raises(fw.InputError, match="0 feature"):
+        fw.PolicyTree().fit(np.empty((4, 0)), np.ones((4, 2)))
+
+
+@pytest.mark.parametrize("X", [np.ones((1, 2)), np.full((4, 2), np.nan)])
 def test_with_nothing_to_split_on_everyone_gets_the_best_action(X):
     rewards = np.tile([0.0, 2.0, 1.0], (len(X), 1))
     assert (fw.PolicyTree(3, min_leaf_size=9).fit(X, rewards).predict(X) == 1).all()

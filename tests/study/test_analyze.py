@@ -93,7 +93,8 @@ def test_a_few_people_who_are_never_treated_are_left_out_too():
     table["w"] = table["w"].mask(table["x3"] == "allergic", 0)
     overlap = headline(table.assign(y=table["noise"]), **ROLES)[1].scorer.overlap
     assert overlap.poor
-    assert str(overlap.marker) == "x3 is allergic"
+    # The few with the highest x0, who are nearly always treated, may be named after them.
+    assert str(overlap.marker).split("; or ")[0] == "x3 is allergic"
 
 
 def test_no_overlap_is_refused_with_the_column_that_separates():
@@ -204,7 +205,7 @@ def test_clustering_the_mindset_study_about_doubles_its_interval(shared):
 def test_no_events_in_a_small_arm_is_no_proof_of_benefit(timed):
     table, rng = people(1030)
     table = table.assign(w=table.index < 30, y=table.index >= 995, t=rng.uniform(1, 2, 1030))
-    table.loc[table["y"], "t"] = 0.2
+    table.loc[table["y"], "t"] /= 5
     (found,), _ = headline(table, **ROLES, **({"time": "t", "horizon": 1} if timed else {}))
     assert min(found.effect.adjusted.p_value, found.crude.p_value) > 0.2
 

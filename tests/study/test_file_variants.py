@@ -62,7 +62,8 @@ def answers(command, file):
     assert (
         main([*words, "--covariates", "age,crp,ward", "--jobs", "1", "--out", file + ".out"]) == 0
     )
-    return json.loads(Path(f"{file}.out/results.json").read_text(encoding="utf-8"))
+    results = json.loads(Path(f"{file}.out/results.json").read_text(encoding="utf-8"))
+    return results | {"notes": None}  # they say which spellings were taken for one
 
 
 @pytest.mark.parametrize("command", [*COMMANDS, "predict"])

@@ -57,17 +57,22 @@ def visible(html):
         ({}, ["w lowers mean y by", "a benefit", "Adjusted, in the treated"]),
         ({"better": "higher", "target": "treated"}, ["Among the treated, w lowers", "a harm"]),
         ({"outcome": "event"}, ["percentage points", "Risk ratio", "to benefit one"]),
-        ({"treatment": "arm", "control": "B"}, ["arm = C rather than arm = B"]),
+        ({"treatment": "arm", "control": "B"}, ["set against arm = B"]),
         ({"treatment": "mg", "dose": True}, ["each extra unit of mg", "A straight line"]),
         (
             {"outcome": "event", "time": "days", "horizon": 90},
-            ["time free of the event up to 90 days", "more is better", "Independent censoring"],
+            [
+                "time free of the event in the first 90 days",
+                "more is better",
+                "Independent censoring",
+            ],
         ),
         ({"propensity": 0.5}, ["assigned at random", "same chances"]),
     ],
 )
 def test_each_kind_of_study_is_put_in_its_own_words(options, expected):
-    text = visible(overview_of(people(), **options)[0]["report.html"])
+    files = overview_of(people(), **options)[0]
+    text = visible(files["report.html"] + files["supplement.html"])
     assert [phrase for phrase in expected if phrase not in text] == []
     assert not re.search(r"\b(nan|None|inf)\b", text)
 

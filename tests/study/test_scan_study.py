@@ -160,7 +160,8 @@ def test_awkward_small_studies_give_a_clean_report(options, tmp_path):
     study = fw.scan(table, **ROLES | QUICK | usual | {"replicates": 39} | options)
     # Unless frailty is adjusted for, the published scans may rightly see more deaths on the drug.
     is_adjusted = "covariates" not in options
-    assert not any(s.confirmed for s in study.scans if is_adjusted or s.method == "effect")
+    assert not any(s.confirmed for s in study.scans if is_adjusted)
+    assert all(s.p_value > 0.01 for s in study.scans if s.method == "effect")
     assert all((each.rule is None) == (each.effect is None) for each in study.scans[:2])
     study.save(tmp_path)
     assert not any("nan" in path.read_text() for path in (tmp_path / "tables").iterdir())

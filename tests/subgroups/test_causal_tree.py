@@ -9,7 +9,7 @@ def test_it_finds_the_group_and_takes_its_effect_from_other_people():
     discovery = known_scores(3000, old_in_a_or_c)
     tree = causal_tree(discovery, known_scores(3000, old_in_a_or_c, 1), n_jobs=1)
     best = tree.to_frame().sort_values("estimate").iloc[-1]
-    assert set(best["rule"].split(" and ")) == {"age is 60 or more", "ward is A or C"}
+    assert set(best["rule"].split(" and ")) == {"age is 60 or more", "(ward is A or C)"}
     assert best["lower"] < 2 < best["upper"] and tree.p_value < 1e-6
     assert min(each.same_split for each in tree.recurrence) > 0.9
     unconfirmed = causal_tree(discovery, known_scores(3000, lambda _: 0.0, 1), n_jobs=2)

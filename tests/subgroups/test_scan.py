@@ -104,7 +104,7 @@ def test_a_planted_subgroup_is_found_and_rule_mask_and_score_agree(family, direc
     found = fw.scan_subsets(
         X, y, expected, direction=direction, score=family, penalty=4, variance=variance
     )
-    assert str(found.rule) == "stage is II or III and site is b, or missing"
+    assert str(found.rule) == "(stage is II or III) and (site is b, or missing)"
     assert np.array_equal(found.mask, planted)
     exact = slow_score(family, y[planted], expected[planted], np.ones(found.size), sign)
     assert found.score == pytest.approx(exact - 4 * 4, abs=1e-4)
