@@ -93,8 +93,8 @@ def test_a_few_people_who_are_never_treated_are_left_out_too():
     table["w"] = table["w"].mask(table["x3"] == "allergic", 0)
     overlap = headline(table.assign(y=table["noise"]), **ROLES)[1].scorer.overlap
     assert overlap.poor
-    # The few with the highest x0, who are nearly always treated, may be named after them.
-    assert str(overlap.marker).split("; or ")[0] == "x3 is allergic"
+    # The few with the highest x0, who are nearly always treated, are named apart.
+    assert [str(each) for each in overlap.exclusions if each.arm == 1] == ["x3 is allergic"]
 
 
 def test_no_overlap_is_refused_with_the_column_that_separates():

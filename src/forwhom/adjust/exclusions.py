@@ -84,7 +84,6 @@ def exclusion(
     described = tuple(rules.values())
     if finder.share(finder.meeting(described), people) < NEARLY_ALL:
         described = finder.describing(people)
-    described = tuple(sorted(described, key=lambda rule: -weights @ rule.mask(features)))
     meets = finder.meeting(described)
     shares = finder.share(meets, people), finder.share(meets, ~people)
     return Exclusion(lack, arm, people, described, shares)
