@@ -11,7 +11,10 @@ from forwhom.core.cluster import connected
 from forwhom.core.parallel import parallel_map
 from forwhom.core.progress import listening
 from forwhom.data import simulate, simulate_hazards
+from forwhom.data.random_events import random_event_study
 from forwhom.data.simulate_feedback import FeedbackCohort
+from forwhom.study import prepare
+from forwhom.study.options import AnalyzeOptions
 
 distributed = pytest.importorskip("distributed")
 
@@ -103,6 +106,15 @@ def test_replicates_hazard_folds_and_predictions_are_the_same_on_a_cluster(clust
     here = answers()
     with connected(cluster.scheduler_address):
         assert answers() == here
+
+
+def test_a_time_to_event_has_the_same_numbers_on_a_cluster(cluster):
+    study = random_event_study(0, "competing", 500)
+    options = AnalyzeOptions.parse(study.options)
+    here = prepare.adjust(study.table, options).whole.scores
+    with connected(cluster.scheduler_address):
+        there = prepare.adjust(study.table, options).whole.scores
+    np.testing.assert_array_equal(there.effect, here.effect)
 
 
 def test_an_emulated_trial_has_the_same_numbers_on_a_cluster(cluster):

@@ -20,7 +20,7 @@ from forwhom.cohort.bins import Bins
 from forwhom.cohort.spells import Spells
 from forwhom.core.design import Design
 from forwhom.core.estimate import ALPHA
-from forwhom.core.parallel import parallel_map
+from forwhom.core.parallel import parallel_stream
 from forwhom.core.seeds import derive, sample_rows
 from forwhom.data.features import Features
 from forwhom.hazard.boosting import fit_quick
@@ -78,25 +78,33 @@ def forecast(
     pseudo, extent = np.empty((n, *shape), np.float32), np.empty((n, 4))
     processes = course.processes()
 
-    def one_fold(fold: int) -> None:
+    def one_fold(fold: int) -> list[tuple[np.ndarray, ...]]:
         train = np.flatnonzero(exits.seen & ((folds != fold) | (folds[exits.seen] == fold).all()))
         train = train[sample_rows(len(train), TRAINING_ROWS, derive(seed, fold))]
         models = [each.fit(features, design, train, derive(seed, fold)) for each in processes]
         test = np.flatnonzero(folds == fold)
-        for rows in np.array_split(test, len(test) // BLOCK_ROWS + 1):
-            one_block(rows, models[: exits.n_causes], *models[exits.n_causes :])
+        causes, others = models[: exits.n_causes], models[exits.n_causes :]
+        blocks = np.array_split(test, len(test) // BLOCK_ROWS + 1)
+        return [(rows, *one_block(rows, causes, *others)) for rows in blocks]
 
-    def one_block(rows: np.ndarray, causes: list[_Hazard], loss: _Hazard, entry: _Hazard) -> None:
+    def one_block(
+        rows: np.ndarray, causes: list[_Hazard], loss: _Hazard, entry: _Hazard
+    ) -> tuple[np.ndarray, ...]:
         people = features.take(rows)
         cases = [with_last(people, arm) for arm in arms] or [people]
         risks = np.stack([_risks(np.stack([m.by_bin(c) for m in causes], 1)) for c in cases], 1)
         own = risks[np.arange(len(rows)), people.values[:, -1].astype(int) if arms else 0]
         followed = course.followed(1 - own.sum(axis=1), loss.by_bin(people), entry.by_bin(people))
-        expected[rows] = course.summaries(risks)
-        pseudo[rows] = course.pseudo_outcomes(rows, own, followed.clip(min=LEAST_FOLLOWED))
-        extent[rows] = course.extent(rows, 1 - own.sum(axis=1), followed)
+        return (
+            course.summaries(risks).astype(np.float32),
+            course.pseudo_outcomes(rows, own, followed.clip(min=LEAST_FOLLOWED)).astype(np.float32),
+            course.extent(rows, 1 - own.sum(axis=1), followed),
+        )
 
-    parallel_map(one_fold, np.unique(folds), n_jobs, "Modelling events and censoring")
+    label = "Modelling events and censoring"
+    for blocks in parallel_stream(one_fold, np.unique(folds), n_jobs, label):
+        for rows, *found in blocks:
+            expected[rows], pseudo[rows], extent[rows] = found
     pseudo[~exits.seen] = np.nan
     at_entry, n_bins, unseen, risk = extent.T
     until = course.events.edges[int(np.quantile(n_bins, MOST_LOST, method="higher"))]

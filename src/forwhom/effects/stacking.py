@@ -1,6 +1,6 @@
 """Fitting the members of the effect stack, so that everyone has an effect that is held out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -117,6 +117,12 @@ class CrossFit:
         """Each person's answer from the model that did not see them."""
         return by_fold[self.folds, np.arange(len(self.folds))]
 
+    def _gathered(self, parts: Sequence[np.ndarray]) -> np.ndarray:
+        """Answers for each fold's own people, in the order of the rows."""
+        answers = np.empty(len(self.folds))
+        answers[np.argsort(self.folds, kind="stable")] = np.concatenate(parts)
+        return answers
+
     def _mean(self, effects: np.ndarray) -> np.ndarray:
         """The mean that the residuals measure. Each fold's model has noise of its own in it."""
         information = self.evidence.weights * self.evidence.w**2
@@ -150,16 +156,17 @@ class CrossFit:
         self, splines: tuple[tuple[Standardiser, SplineMember], ...], effect: np.ndarray
     ) -> None:
         """Blend the splines' outcomes with those of the nuisance model, for smaller residuals."""
-        evidence, untreated = self.evidence, np.empty(len(effect))
+        evidence = self.evidence
 
-        def fill(fold: int) -> None:
+        def predict(fold: int) -> np.ndarray:
             standardiser, member = splines[fold]
-            own = np.flatnonzero(self.folds == fold)
+            own, blocks = np.flatnonzero(self.folds == fold), []
             for rows in np.array_split(own, len(own) // PREDICTED_ROWS + 1):
                 matrix = standardiser.transform(self.features.take(rows))
-                untreated[rows] = member.untreated(matrix, evidence.chance[rows])
+                blocks.append(member.untreated(matrix, evidence.chance[rows]))
+            return np.concatenate(blocks)
 
-        parallel_map(fill, range(len(splines)), self.n_jobs)
+        untreated = self._gathered(parallel_map(predict, range(len(splines)), self.n_jobs))
         errors = evidence.outcome - untreated - evidence.treatment * effect
         both = np.column_stack([evidence.errors, errors])
         shares = blend_weights(both, np.zeros(len(both)), self.sampling)
@@ -168,18 +175,18 @@ class CrossFit:
         self.evidence = evidence._replace(y=y * counts, errors=both @ shares * counts)
 
     def _additive(self) -> tuple[Additive, np.ndarray]:
-        codes, effects = self.binned.codes, np.empty(len(self.folds))
+        codes = self.binned.codes
 
-        def fit(fold: int) -> Additive:
+        def fit(fold: int) -> tuple[Additive, np.ndarray]:
             rows = self._training(fold)
             own = self.evidence.take(rows)
             model = fit_additive(codes[:, rows], self.bases, own.y, own.w, own.weights)
             everyone = model.predict(codes)
             centre = float(self._mean(everyone))
-            effects[self.folds == fold] = everyone[self.folds == fold] - centre
-            return replace(model, level=model.level - centre)
+            return replace(model, level=model.level - centre), everyone[self.folds == fold] - centre
 
-        return Additive.mean_of(self._each_fold(fit)), effects
+        models, effects = zip(*self._each_fold(fit), strict=True)
+        return Additive.mean_of(models), self._gathered(effects)
 
     def _forest(self) -> tuple[Trees, np.ndarray]:
         n, evidence = len(self.features), self.evidence
