@@ -40,7 +40,8 @@ def test_the_demo_gives_the_published_answer(demo):
     assert 'data = "example:nhefs.parquet"' in (demo / "study.toml").read_text()
     assert numbers(demo / "hazard")["n_events"] > 0
     heart = numbers(demo / "emulate")
-    assert heart["naive"]["ever_against_never"]["upper"] < 0 < heart["risk"]["difference"]["upper"]
+    assert heart["risk"]["difference"]["lower"] < 0 < heart["risk"]["difference"]["upper"]
+    assert heart["naive"]["ever_against_never"] is None  # it would give away a count under 11
 
 
 def test_the_shipped_table_is_the_public_one(shared):
